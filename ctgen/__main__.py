@@ -1,0 +1,5 @@
+import sys
+
+from ctgen.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Measuring generated text: metrics, their uncertainty, and the report that joins them."""

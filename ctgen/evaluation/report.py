@@ -1,0 +1,80 @@
+"""Every metric of a set of results, with intervals, and paired tests against another set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ctgen.errors import CtgenError
+from ctgen.evaluation.diversity import distinct, self_bleu, words_of
+from ctgen.evaluation.oracles import surprise, verdicts
+from ctgen.evaluation.statistics import interval, paired_test
+from ctgen.generation import Result
+from ctgen.models.guide import Guide
+from ctgen.models.load import load_guide
+from ctgen.models.transformer import TransformerLM
+
+Row = Mapping[str, Any]
+
+
+def per_text(rows: Sequence[Row], oracle: Guide, oracle_lm: TransformerLM) -> dict[str, np.ndarray]:
+    """Each metric for each text, with NaN where it has none: an empty continuation has no perplexity."""
+    prompts, texts = [row["prompt"] for row in rows], [row["text"] for row in rows]
+    columns: dict[str, Any] = {}
+    targets = [row.get("target") for row in rows]
+    if any(target is not None for target in targets):
+        whole = [prompt + text for prompt, text in zip(prompts, texts, strict=True)]
+        right, probability = verdicts(oracle, whole, targets)
+        columns |= {"accuracy": right.tolist(), "oracle_probability": probability.tolist()}
+    total, tokens = surprise(oracle_lm, prompts, texts)
+    columns["log_perplexity"] = (total / tokens).tolist()
+    if len(rows) > 1:
+        columns["self_bleu"] = self_bleu([words_of(text) for text in texts])
+    for name in ("lm_evals", "guide_evals"):
+        columns[name] = [row.get(name, np.nan) for row in rows]
+    columns["model_evals"] = np.add(columns["lm_evals"], columns["guide_evals"])
+    return {name: np.array(values, dtype=float) for name, values in columns.items()}
+
+
+def evaluate(
+    results: Sequence[Result | Row],
+    oracle: Guide | Callable[[list[str]], Any],
+    oracle_lm: TransformerLM,
+    *,
+    against: Sequence[Result | Row] | None = None,
+) -> dict[str, Any]:
+    """Means over the texts, their 95% `intervals`, and with `against` the paired `differences`.
+
+    Perplexity is the geometric mean of the texts' own perplexities. A metric that no text has is None.
+    """
+    rows, others = ([vars(r) if isinstance(r, Result) else r for r in each] for each in (results, against or ()))
+    if not rows:
+        raise CtgenError("there are no results to evaluate")
+    if against is not None and _questions(rows) != _questions(others):
+        raise CtgenError("a paired test needs the same prompts and targets, in the same order, in both sets")
+    oracle = load_guide(oracle)
+    columns = per_text(rows, oracle, oracle_lm)
+
+    report: dict[str, Any] = {"samples": len(rows), "accuracy": None, "perplexity": None, "self_bleu": None}
+    intervals: dict[str, Any] = {}
+    for name, values in columns.items():
+        if len(known := values[~np.isnan(values)]):
+            figures = np.array([known.mean(), *interval(known)])
+            if name == "log_perplexity":
+                name, figures = "perplexity", np.exp(figures)
+            report[name], *intervals[name] = figures.tolist()
+    words = [words_of(row["text"]) for row in rows]
+    for n in (1, 2, 3):  # no interval: a resample repeats texts, which is what these count
+        report[f"distinct_{n}"], intervals[f"distinct_{n}"] = distinct(words, n), None
+    report["intervals"] = intervals
+
+    if others:
+        report["differences"] = {}
+        for name, theirs in per_text(others, oracle, oracle_lm).items():
+            if (both := ~np.isnan(columns[name] + theirs)).any():
+                report["differences"][name] = paired_test(columns[name][both], theirs[both])
+    return report
+
+
+def _questions(rows: Sequence[Row]) -> list[tuple[str, str]]:
+    return [(row["prompt"], str(row.get("target")).casefold()) for row in rows]

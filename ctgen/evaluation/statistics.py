@@ -1,0 +1,34 @@
+"""How sure a mean is: bootstrap intervals, and a paired test between two methods on the same prompts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+RESAMPLES = 9999
+Statistic = Callable[..., Any]  # of a sample, along `axis`
+
+
+def interval(values: Sequence[float] | np.ndarray, statistic: Statistic = np.mean) -> tuple[float, float]:
+    """A 95% percentile bootstrap interval over the texts."""
+    sample, rng = np.asarray(values, dtype=float), np.random.default_rng(0)
+    estimates = [statistic(rng.choice(sample, (101, len(sample))), axis=-1) for _ in range(RESAMPLES // 101)]
+    low, high = np.percentile(estimates, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def paired_test(first: Sequence[float] | np.ndarray, second: Sequence[float] | np.ndarray) -> dict[str, Any]:
+    """The mean of first - second, its interval, and the two-sided p of a test that flips each pair's sign."""
+    differences = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
+    p = 1.0
+    if np.count_nonzero(differences) > 1:
+        p = stats.permutation_test(
+            (differences[differences != 0],),
+            np.mean,
+            permutation_type="samples",
+            n_resamples=RESAMPLES,
+            batch=500,
+            random_state=0,
+        ).pvalue
+    return {"difference": float(differences.mean()), "interval": interval(differences), "p": float(p)}

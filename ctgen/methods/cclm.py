@@ -1,0 +1,44 @@
+"""Generation by a class-conditional LM: put the target's control code before the prompt, and sample."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ctgen.errors import CtgenError
+from ctgen.methods.base import Continuation, Job, token_by_token
+from ctgen.methods.sample import Sample
+from ctgen.models.cclm import ClassConditionalLM
+from ctgen.models.texts import Texts
+
+
+def fitting_cc_lm(job: Job, method: str) -> ClassConditionalLM:
+    guide = job.guide
+    if not isinstance(guide, ClassConditionalLM):
+        raise CtgenError(f"{method} needs a class-conditional LM as its guide, such as sentiment-cc-lm; {guide.name} is not one")
+    if not guide.lm.shares_vocabulary(job.lm):
+        raise CtgenError(f"{method} needs one vocabulary, and those of {guide.name} and {job.lm.name} differ")
+    guide.lm.check_same_device(job.lm)
+    return guide
+
+
+@dataclass(frozen=True, kw_only=True)
+class CCLM(Sample):
+    """The guide writes the text, so its steps count as `lm_evals`. The LM lends only its tokenizer."""
+
+    temperature: float = 0.7
+    repetition_penalty: float = 1.05
+    top_k: int | None = 10
+
+    def check(self, job: Job) -> None:
+        fitting_cc_lm(job, "cc-lm")
+
+    def decode(self, job: Job) -> list[Continuation]:
+        guide, prompts, seeds = fitting_cc_lm(job, "cc-lm"), job.prompts(), job.seeds()
+        own = [codes[i] for codes, i in (guide.codes(request.target) for request in job.requests)]
+        coded = Texts.from_lists(own, job.lm.device, room=prompts.tokens.shape[1])
+        reader = guide.lm.open(coded.slots.numel())
+
+        def choose(texts: Texts, rows: Tensor) -> Tensor:
+            return self.pick(self.log_prior(reader, coded[rows].extend(texts)), texts, seeds[rows])
+
+        return [Continuation(new, len(new), 0) for new in token_by_token(job, prompts, choose)]

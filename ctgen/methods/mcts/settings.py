@@ -1,0 +1,45 @@
+"""The settings that both versions of the search share."""
+
+from dataclasses import dataclass
+
+from ctgen.errors import CtgenError, check_choice, check_count, check_number
+from ctgen.methods.mcts.selection import SelectionRule, puct
+from ctgen.methods.mcts.stopping import StopRule
+from ctgen.methods.prior import WithPrior
+
+POLICIES = ("greedy", "sample", "sample-first")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(WithPrior):
+    iterations: int = 50  # simulations behind each token
+    c_puct: float = 3.0  # higher follows the LM, lower follows the guide
+    alpha: float = 1.0  # a text's score is p(c | x)^alpha · p(x)^(1 - alpha), with x counted from the root
+    children: int = 50  # the LM's likeliest tokens; their priors are not renormalised
+    repetition_penalty: float = 1.2
+    rollout: int | str = 0  # tokens to add before scoring a new node, or "full"
+    rollout_policy: str = "greedy"  # or "sample", or "sample-first": one sampled token, then greedy
+    stop: StopRule | None = None  # may end a roll-out sooner
+    select: SelectionRule = puct
+    return_trees: bool = False  # give each result the tree behind each of its tokens
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("iterations", self.iterations)
+        check_count("children", self.children)
+        check_number("c_puct", self.c_puct, 0)
+        check_number("alpha", self.alpha, 0, 1)
+        check_choice("rollout_policy", self.rollout_policy, POLICIES)
+        if self.rollout != "full" and (type(self.rollout) is not int or self.rollout < 0):
+            raise CtgenError(f"rollout must be a number of tokens, 0 or more, or 'full', not {self.rollout!r}")
+        if self.stop is not None and self.rollout == 0:
+            raise CtgenError("a stop rule needs a roll-out to stop; set rollout to a number of tokens or 'full'")
+        if not callable(self.select) or not (self.stop is None or callable(self.stop)):
+            raise CtgenError("select and stop must be functions")
+
+    def rolls_on(self, step: int) -> bool:
+        """Whether a roll-out that has `step` tokens may have another."""
+        return isinstance(self.rollout, str) or step < self.rollout
+
+    def samples_at(self, step: int) -> bool:
+        return self.rollout_policy == "sample" or (self.rollout_policy == "sample-first" and step == 0)

@@ -1,0 +1,60 @@
+"""A language model behind an API, which tells only its few likeliest next tokens."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ctgen.errors import CtgenError
+from ctgen.models.devices import Device, pick_device
+from ctgen.models.lm import LanguageModel
+from ctgen.models.texts import Texts
+
+TopLogProbs = Callable[[list[list[int]]], Sequence[Mapping[int, float]]]
+
+
+class BlackBoxLM(LanguageModel):
+    """`top_log_probs` takes a list of texts as token ids, and returns {token id: log-probability} for each.
+
+    `tokenizer` is the model's own, as transformers loads it. Tokens that are not listed are never chosen.
+    """
+
+    name = "the black-box LM"
+    top_k_only = True
+
+    def __init__(
+        self, top_log_probs: TopLogProbs, tokenizer: Any, *, max_length: int | None = None, device: Device = "cpu"
+    ) -> None:
+        self.top_log_probs, self.tokenizer, self.max_length = top_log_probs, tokenizer, max_length
+        self.device, self.vocab_size = pick_device(device), len(tokenizer)
+        self.end_tokens = () if tokenizer.eos_token_id is None else (tokenizer.eos_token_id,)
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def next_logits(self, texts: Texts) -> Tensor:
+        answers = self.top_log_probs(texts.tolist())
+        if len(answers) != len(texts):
+            raise CtgenError(f"{self.name} gave {len(answers)} answers for {len(texts)} texts")
+        for answer in answers:
+            self._check(answer)
+        logits = torch.full((len(texts), self.vocab_size), -math.inf, device=self.device)
+        rows = [row for row, answer in enumerate(answers) for _ in answer]
+        tokens = [int(token) for answer in answers for token in answer]
+        logits[rows, tokens] = logits.new_tensor([float(p) for answer in answers for p in answer.values()])
+        return logits
+
+    def _check(self, answer: Mapping[int, float]) -> None:
+        if not isinstance(answer, Mapping) or not answer or max(answer.values()) == -math.inf:
+            raise CtgenError(f"{self.name} must give a dict of at least one possible token for each text")
+        for token, log_prob in answer.items():
+            if not isinstance(token, Integral) or not 0 <= token < self.vocab_size:
+                raise CtgenError(f"{self.name} gave {token!r}, which is not a token id of its tokenizer")
+            if not log_prob <= 1e-5:
+                raise CtgenError(f"{self.name} gave {log_prob!r}, which is not a log-probability")

@@ -1,0 +1,102 @@
+"""The key/value cache, one token to a slot. No other module knows how transformers lays out its own.
+
+Each slot remembers the fingerprint of the text that it was computed for. Asked about some texts, the cache
+runs the model on the tokens whose slots hold something else. So a prompt, a single step and a reused
+slot are one case, and nothing has to be freed or invalidated.
+"""
+
+import inspect
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
+
+from ctgen.models.texts import Texts
+
+Past = list[tuple[Tensor, Tensor]]  # per layer, keys and values of shape [M, heads, T, head width]
+
+
+@cache
+def _cache_argument(model_class: type[nn.Module]) -> str:
+    """transformers renamed this argument during version 5."""
+    return "cache" if "cache" in inspect.signature(model_class.forward).parameters else "past_key_values"
+
+
+def _run(body: nn.Module, past: Cache, **inputs: Tensor) -> Tensor:
+    return body(**inputs, **{_cache_argument(type(body)): past}, use_cache=True).last_hidden_state
+
+
+def run_with_past(body: nn.Module, past: Past, **inputs: Tensor) -> tuple[Tensor, Past]:
+    """Last-layer states of `inputs`, and a longer past. Gradients reach `past`, which is left as it was."""
+    dynamic = DynamicCache()
+    for layer, (keys, values) in enumerate(past):
+        dynamic.update(keys, values, layer)
+    states = _run(body, dynamic, **inputs)
+    return states, [(layer.keys, layer.values) for layer in dynamic.layers]
+
+
+class _SlotLayer(DynamicLayer):
+    """One attention layer's keys and values, as [slots, heads, head width]."""
+
+    window: Tensor  # [M, W] the slots that this pass attends to; it fills the last `fresh` columns
+    fresh: int
+
+    def __init__(self, slots: int) -> None:
+        super().__init__()
+        self.slots = slots
+        self.pools: list[Tensor] = []
+
+    def get_seq_length(self) -> int:
+        return self.window.shape[1] - self.fresh
+
+    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        if not self.pools:
+            self.pools = [new.new_zeros(self.slots, new.shape[1], new.shape[3]) for new in (keys, values)]
+        return self._exchange(self.pools[0], keys), self._exchange(self.pools[1], values)
+
+    def _exchange(self, pool: Tensor, new: Tensor) -> Tensor:
+        pool[self.window[:, -self.fresh :]] = new.transpose(1, 2)
+        return pool.index_select(0, self.window.flatten()).unflatten(0, self.window.shape).transpose(1, 2)
+
+
+class SlotCache:
+    """The keys, values and last-layer state of up to `slots` tokens."""
+
+    def __init__(self, body: nn.Module, layers: int, width: int, slots: int, device: torch.device) -> None:
+        self.body = body
+        self.padding = slots  # one slot more, for padding to write to
+        self.layers = [_SlotLayer(slots + 1) for _ in range(layers)]
+        self.past = Cache(layers=self.layers)
+        self.states = torch.zeros(slots + 1, width, dtype=torch.float32, device=device)
+        self.holds = torch.zeros(slots + 1, dtype=torch.long, device=device)
+
+    @property
+    def nbytes(self) -> int:
+        return self.states.nbytes + sum(pool.nbytes for layer in self.layers for pool in layer.pools)
+
+    def fill(self, texts: Texts) -> None:
+        """Make the slots of `texts` hold these texts."""
+        fingerprints = texts.fingerprints()
+        stale = (self.holds[texts.slots] != fingerprints) & texts.mask
+        missing = (stale.cummax(1).values & texts.mask).sum(1)
+        # Single steps go apart from new prompts, or each would be padded to a prompt's length.
+        for group in (missing == 1, missing > 1):
+            rows = group.nonzero()[:, 0]
+            if len(rows):
+                self._compute(texts[rows], fingerprints[rows], missing[rows])
+
+    def _compute(self, texts: Texts, fingerprints: Tensor, missing: Tensor) -> None:
+        width, fresh = torch.stack([texts.lengths.max(), missing.max()]).tolist()
+        # Pad on the left, so that the tokens to compute are the last columns of every row.
+        positions = texts.positions[:width] - (width - texts.lengths)[:, None]
+        real, positions = positions >= 0, positions.clamp(min=0)
+        window = texts.slots.gather(1, positions).masked_fill(~real, self.padding)
+        for layer in self.layers:
+            layer.window, layer.fresh = window, fresh
+        positions, slots = positions[:, -fresh:], window[:, -fresh:]
+        tokens = texts.tokens.gather(1, positions)
+        states = _run(self.body, self.past, input_ids=tokens, attention_mask=real.long(), position_ids=positions)
+        self.states[slots] = states.float()
+        self.holds[slots] = fingerprints.gather(1, positions)

@@ -1,0 +1,52 @@
+"""Choosing a device, and refusing work that would not fit on it."""
+
+import ctypes
+import platform
+
+import psutil
+import torch
+
+from ctgen.errors import CtgenError, first_line
+
+Device = str | torch.device | None
+
+
+def pick_device(device: Device = None) -> torch.device:
+    """The device asked for, or else CUDA when present. MPS is used on request only."""
+    if device is None or device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        if torch.device(device).type not in ("cpu", "cuda", "mps"):
+            raise RuntimeError("ctgen runs on cpu, cuda, cuda:N or mps")
+        return torch.zeros(1, device=device).device  # also turns "cuda" into "cuda:0"
+    except (RuntimeError, AssertionError) as error:
+        raise CtgenError(f"device '{device}' is not available: {first_line(error)[:120]}") from error
+
+
+def precise(device: torch.device) -> torch.dtype:
+    """The widest float that `device` has."""
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def check_memory(needed: int, device: torch.device, what: str, remedy: str) -> None:
+    if device.type == "cuda":
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + reusable
+    else:
+        free = psutil.virtual_memory().available
+    if needed > free:
+        raise CtgenError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free "
+            f"on {device}; {remedy}"
+        )
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to reuse large blocks, where it would hand each back and fault it in again page by page.
+
+    This holds for the whole process, so the commands call it and the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL("libc.so.6").mallopt(option, 2**30)

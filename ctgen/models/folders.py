@@ -1,0 +1,45 @@
+"""The folder that holds a model trained by ctgen: `ctgen.json`, written last, and safetensors beside it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from ctgen.errors import CtgenError, first_line
+
+FORMAT = 1
+MANIFEST = "ctgen.json"
+TENSORS = "ctgen.safetensors"
+
+
+def read_manifest(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
+    path = folder / name
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+        version = manifest["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise CtgenError(f"cannot read {path}: {first_line(error)}") from error
+    if version != FORMAT:
+        raise CtgenError(f"{path} has format {version}, and this ctgen reads format {FORMAT}; upgrade ctgen")
+    return manifest
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any], name: str = MANIFEST) -> None:
+    draft = folder / f"{name}.draft"
+    text = json.dumps({**manifest, "format": FORMAT}, indent=1, ensure_ascii=False)
+    draft.write_text(text + "\n", encoding="utf-8")
+    draft.replace(folder / name)
+
+
+def read_tensors(folder: Path) -> dict[str, Tensor]:
+    try:
+        return {name: tensor.float() for name, tensor in load_file(folder / TENSORS).items()}
+    except (OSError, SafetensorError) as error:
+        raise CtgenError(f"cannot read {folder / TENSORS}: {first_line(error)}") from error
+
+
+def write_tensors(folder: Path, tensors: dict[str, Tensor]) -> None:
+    save_file({name: t.detach().half().cpu().contiguous() for name, t in tensors.items()}, folder / TENSORS)

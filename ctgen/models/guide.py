@@ -1,0 +1,75 @@
+"""What every guide offers: the probability of each label, given a text."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from ctgen.errors import CtgenError
+from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.texts import Texts
+
+Target = str | int | None
+Scorer = Callable[[Texts], Tensor]  # texts in the LM's tokens -> log p(label | text), [M, labels]
+
+
+class Guide(ABC):
+    """Set `labels` and write `log_probs`. Override `open` only if you can do better than decoding."""
+
+    name: str = "the guide"
+    labels: tuple[str, ...]
+    fingerprint: str = ""  # of its weights, where it has any, so that a resumed run can tell if they changed
+
+    @abstractmethod
+    def log_probs(self, texts: Sequence[str]) -> Tensor:
+        """log p(label | text): [M, labels]."""
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        return self.log_probs([texts] if isinstance(texts, str) else texts).exp()
+
+    def open(self, reader: Reader) -> Scorer:
+        """Start scoring the texts of the job that `reader` is working on."""
+        lm = reader.lm
+        return lambda texts: self.log_probs([lm.decode(row) for row in texts.tolist()]).to(lm.device)
+
+    def slot_bytes(self, lm: LanguageModel) -> int:
+        """The memory per token that this guide's cache adds to that of `lm`."""
+        return 0
+
+    def check_prompt(self, prompt: str, new_tokens: int) -> None:  # noqa: B027 (optional)
+        """Raise a `CtgenError` if this guide could not read `prompt` and its continuation."""
+
+    def label_index(self, target: Target) -> int:
+        """The label that `target` names, in any case. An int that names none counts from 0."""
+        wanted = str(target).strip()
+        for spelling in (str, str.casefold):
+            matches = [i for i, label in enumerate(self.labels) if spelling(label) == spelling(wanted)]
+            if target is not None and len(matches) == 1:
+                return matches[0]
+        if isinstance(target, int) and 0 <= target < len(self.labels):
+            return target
+        if target is None and len(self.labels) == 1:
+            return 0
+        problem = "no target was given" if target is None else f"unknown target {target!r}"
+        raise CtgenError(f"{problem}; choose from: {', '.join(self.labels)}")
+
+    def label_name(self, index: int, target: Target) -> str:
+        """What results call label `index`, which the user asked for as `target`."""
+        return self.labels[index]
+
+
+def of_targets(log_probs: Tensor, targets: Tensor) -> Tensor:
+    """Each row's own label: [M, labels], [M] -> [M]. Every guide's numbers are checked here."""
+    chosen = log_probs.gather(1, targets[:, None])[:, 0]
+    if not torch.all(chosen <= 1e-5):  # NaN fails the comparison too
+        raise CtgenError("the guide returned a probability that is NaN or outside [0, 1]")
+    return chosen.clamp(max=0)
+
+
+def in_class(log_probs: Tensor, targets: Tensor) -> Tensor:
+    """[M] booleans: the target is the likeliest label or, where labels do not compete, likelier than not."""
+    compete = (log_probs.logsumexp(1).abs() < 1e-3) & (log_probs.shape[1] > 1)
+    return torch.where(compete, log_probs.argmax(1) == targets, of_targets(log_probs, targets).exp() > 0.5)

@@ -1,0 +1,80 @@
+"""Reading transformers checkpoints, from the hub or a folder: no pickle, no remote code, errors of one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import logging
+
+from ctgen.errors import CtgenError, first_line
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide transformers' loading report and bars. Download progress comes from the hub client and stays."""
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    # This switch also flips the hub client's, so hold on to that one.
+    from huggingface_hub import utils
+
+    bars, hub_silent = logging.is_progress_bar_enabled(), utils.are_progress_bars_disabled()
+    if bars and not hub_silent:
+        logging.disable_progress_bar()
+        utils.enable_progress_bars()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars and not hub_silent:
+            logging.enable_progress_bar()
+
+
+def _fetch(loader: Any, source: str, **options: Any) -> Any:
+    """A copy on this machine comes first, so that no run waits for the network."""
+    options["trust_remote_code"] = False
+    with quiet():
+        try:
+            return loader.from_pretrained(source, local_files_only=True, **options)
+        except Exception:
+            pass
+        try:
+            return loader.from_pretrained(source, **options)
+        except Exception as error:
+            where = "the folder" if Path(source).is_dir() else "as a folder or from huggingface.co:"
+            raise CtgenError(f"cannot load {where} '{source}': {first_line(error)[:200]}") from error
+
+
+def load_tokenizer(source: str) -> Any:
+    tokenizer = _fetch(transformers.AutoTokenizer, source)
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise CtgenError(f"'{source}' has no tokenizer files")
+    return tokenizer
+
+
+def load_causal_lm(source: str, dtype: torch.dtype = torch.float32) -> Any:
+    model = _load(transformers.AutoModelForCausalLM, source, "a causal language model", dtype)
+    masked = any(name.endswith("ForMaskedLM") for name in model.config.architectures or ())
+    if masked or model.config.is_encoder_decoder:
+        raise CtgenError(f"'{source}' is not a causal language model")
+    return model
+
+
+def load_classifier(source: str, dtype: torch.dtype = torch.float32) -> Any:
+    return _load(transformers.AutoModelForSequenceClassification, source, "a trained text classifier", dtype)
+
+
+def load_untrained_classifier(source: str, labels: list[str]) -> Any:
+    """A pretrained encoder under a new output layer."""
+    names = {"id2label": dict(enumerate(labels)), "label2id": {label: i for i, label in enumerate(labels)}}
+    loader = transformers.AutoModelForSequenceClassification
+    return _fetch(loader, source, use_safetensors=True, dtype=torch.float32, **names)
+
+
+def _load(loader: Any, source: str, kind: str, dtype: torch.dtype) -> Any:
+    model, report = _fetch(loader, source, use_safetensors=True, dtype=dtype, output_loading_info=True)
+    if report["missing_keys"]:  # transformers would fill these with random numbers
+        raise CtgenError(f"'{source}' is not {kind}: it has no weights for {min(report['missing_keys'])}")
+    return model

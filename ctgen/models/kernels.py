@@ -1,0 +1,95 @@
+"""Faster float32 layers for x86 CPUs. Nothing here changes what a model computes, rounding aside.
+
+A search multiplies a few rows at a time by the same weights, thousands of times. PyTorch's default
+rearranges the weights for the processor on every product. oneDNN, which ships inside PyTorch, lets us do
+that once. The price is a second copy of the weights, so large models are left alone.
+"""
+
+import platform
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+MAX_PARAMETERS = 500_000_000
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 32)
+
+
+def _multiply(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
+
+
+@cache
+def can_pack() -> bool:
+    """The two operators are those of `torch.compile` and carry no promise, so try them before use."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+    try:
+        return torch.equal(_multiply(x, _pack(x), None), x @ x.T)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """The packed product with a gradient for its input, which PPLM needs."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: "PackedLinear") -> Tensor:
+        ctx.layer = layer
+        return _multiply(x, layer.packed(transposed=False), layer.bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return _multiply(gradient.contiguous(), ctx.layer.packed(transposed=True), None), None
+
+
+class PackedLinear(nn.Module):
+    """Stands in for a linear layer and keeps its parameters, so the model can still be saved or trained."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self.inputs_first = isinstance(layer, Conv1D)  # GPT-2 stores [in, out]
+        self._copies: dict[bool, tuple[tuple[int, int], Tensor]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_copies": {}}  # packed tensors cannot be deep-copied
+
+    def packed(self, transposed: bool) -> Tensor:
+        version = (self.weight.data_ptr(), self.weight._version)
+        if transposed not in self._copies or self._copies[transposed][0] != version:
+            weight = self.weight.T if transposed != self.inputs_first else self.weight
+            self._copies[transposed] = version, _pack(weight)
+        return self._copies[transposed][1]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+            return nn.functional.linear(x, self.weight.T if self.inputs_first else self.weight, self.bias)
+        if x.requires_grad:
+            return _FrozenProduct.apply(x, self)
+        return _multiply(x, self.packed(transposed=False), self.bias)
+
+
+def fuse_gelu(model: nn.Module) -> None:
+    """GPT-2 spells its activation as eight tensor operations; PyTorch has the same formula as one."""
+    for name, module in list(model.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            model.set_submodule(name, nn.GELU(approximate="tanh"))
+
+
+def tune(model: nn.Module) -> None:
+    """Swap in the faster layers, where they apply."""
+    fuse_gelu(model)
+    weights = list(model.parameters())
+    fits = sum(weight.numel() for weight in weights) <= MAX_PARAMETERS
+    if fits and weights[0].is_cpu and weights[0].dtype == torch.float32 and can_pack():
+        for name, module in list(model.named_modules()):
+            if type(module) in (nn.Linear, Conv1D):
+                model.set_submodule(name, PackedLinear(module))

@@ -1,0 +1,73 @@
+"""What every language model offers: a vocabulary, and scores for the next token."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ctgen.errors import CtgenError
+from ctgen.models.texts import Texts
+
+
+class LanguageModel(ABC):
+    """Set the attributes and write `encode`, `decode` and `next_logits`: most methods need no more."""
+
+    name: str = "the language model"
+    device: torch.device
+    vocab_size: int
+    end_tokens: tuple[int, ...] = ()
+    max_length: int | None = None  # in tokens, prompt included
+    top_k_only: bool = False  # its "logits" are log-probabilities of a few tokens, and -inf elsewhere
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def decode(self, tokens: Sequence[int]) -> str:
+        """The text, without special tokens."""
+
+    @abstractmethod
+    def next_logits(self, texts: Texts) -> Tensor:
+        """Scores for the token after each text, computed from scratch: [M, V]."""
+
+    def open(self, slots: int) -> Reader:
+        """Start a job whose texts use slots 0 to `slots` - 1."""
+        return Reader(self, slots)
+
+    def slot_bytes(self) -> int:
+        """The memory that one token of cache takes."""
+        return 0
+
+    @cached_property
+    def _end_tokens(self) -> Tensor:
+        return torch.tensor(self.end_tokens, dtype=torch.long, device=self.device)
+
+    def is_end(self, tokens: Tensor) -> Tensor:
+        return (tokens[..., None] == self._end_tokens).any(-1)
+
+    def continuation(self, prompt: Sequence[int], tokens: Sequence[int]) -> str:
+        """The text that `tokens` add. Decoded alone they would lose their leading space in some tokenizers."""
+        head, whole = self.decode(prompt), self.decode([*prompt, *tokens])
+        return whole[len(head) :] if whole.startswith(head) else self.decode(tokens)
+
+    def check_fits(self, prompt_tokens: int, new_tokens: int) -> None:
+        if self.max_length is not None and prompt_tokens + new_tokens > self.max_length:
+            raise CtgenError(
+                f"too long for {self.name}: {prompt_tokens} tokens and {new_tokens} new ones "
+                f"pass its limit of {self.max_length}"
+            )
+
+
+class Reader:
+    """A language model at work on one job. This one remembers nothing; a transformer's has a cache."""
+
+    def __init__(self, lm: LanguageModel, slots: int) -> None:
+        self.lm, self.slots = lm, slots
+
+    def next_logits(self, texts: Texts) -> Tensor:
+        """[M, V]"""
+        return self.lm.next_logits(texts)

@@ -1,0 +1,151 @@
+"""A language model small enough to list every text, so that Bayes' rule can be applied exactly."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from ctgen.errors import CtgenError
+from ctgen.models.devices import Device, pick_device
+from ctgen.models.function import FunctionGuide
+from ctgen.models.guide import Guide, Scorer, Target
+from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.texts import Texts
+
+END = "<end>"
+MAX_TEXTS = 1_000_000
+Distribution = dict[tuple[int, ...], float]  # a continuation's tokens -> its probability
+
+_REVIEWS = {
+    "the": {"film": 0.6, "plot": 0.4},
+    "film": {"was": 1.0},
+    "plot": {"was": 1.0},
+    "was": {"dull": 0.35, "fine": 0.3, "not": 0.2, "truly": 0.15},
+    "fine": {END: 0.6, "but": 0.4},
+    "but": {"dull": 0.9, "great": 0.1},
+    "not": {"great": 0.7, "dull": 0.3},
+    "truly": {"great": 0.6, "dull": 0.4},
+    "dull": {END: 1.0},
+    "great": {END: 1.0},
+}
+
+
+class ToyLM(LanguageModel):
+    """Tokens are words, and token 0 ends a text. `next_word(words so far)` gives {word: probability}."""
+
+    name = "the toy LM"
+    end_tokens = (0,)
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        next_word: Callable[[tuple[str, ...]], Mapping[str, float]],
+        device: Device = "cpu",
+    ) -> None:
+        self.words, self.next_word, self.device = [END, *words], next_word, pick_device(device)
+        self.vocab_size = len(self.words)
+
+    @classmethod
+    def reviews(cls, device: Device = "cpu") -> ToyLM:
+        """Ten words of film criticism. After "the film was", the best next word is not the best start."""
+        return cls(list(_REVIEWS), lambda words: _REVIEWS[words[-1]], device)
+
+    @classmethod
+    def random(cls, size: int, seed: int, device: Device = "cpu") -> ToyLM:
+        """Words "a", "b", ..., with a distribution of its own after every text."""
+        words = [chr(ord("a") + i) for i in range(size)]
+
+        def next_word(text: tuple[str, ...]) -> dict[str, float]:
+            rng = random.Random(f"{seed} {text}")
+            weights = {END: 0.3 * rng.random()} | {word: rng.expovariate(1) + 0.05 for word in words}
+            return {word: weight / sum(weights.values()) for word, weight in weights.items()}
+
+        return cls(words, next_word, device)
+
+    def encode(self, text: str) -> list[int]:
+        if unknown := [word for word in text.split() if word not in self.words[1:]]:
+            raise CtgenError(f"{self.name} has no word {unknown[0]!r}; it knows: {', '.join(self.words[1:])}")
+        return [self.words.index(word) for word in text.split()]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return " ".join(self.words[token] for token in tokens if token)
+
+    def next_probs(self, tokens: Sequence[int]) -> list[float]:
+        table = self.next_word(tuple(self.words[token] for token in tokens))
+        probs = [table.get(word, 0.0) for word in self.words]
+        if min(probs) < 0 or not math.isclose(sum(probs), 1, abs_tol=1e-6):
+            raise CtgenError(f"the probabilities after {self.decode(tokens)!r} are not a distribution over the words")
+        return probs
+
+    def next_logits(self, texts: Texts) -> Tensor:
+        return torch.tensor([self.next_probs(row) for row in texts.tolist()], device=self.device).log()
+
+    def continuations(self, prompt: str, max_new_tokens: int) -> Distribution:
+        """p(x) for every way to go on until the end token or the length limit."""
+        start = self.encode(prompt)
+        finished: Distribution = {}
+        growing: Distribution = {(): 1.0}
+        while growing:
+            tokens, p = growing.popitem()
+            if len(tokens) == max_new_tokens or tokens[-1:] == self.end_tokens:
+                finished[tokens] = p
+            else:
+                growing |= {(*tokens, v): p * q for v, q in enumerate(self.next_probs([*start, *tokens])) if q}
+            if len(finished) > MAX_TEXTS:
+                raise CtgenError(f"more than {MAX_TEXTS:,} texts to list; use fewer words or tokens")
+        return finished
+
+    def posterior(self, guide: Guide, prompt: str, target: Target, max_new_tokens: int) -> Distribution:
+        """p(x | c) ∝ p(c | x) · p(x), for every continuation x."""
+        prior, start = self.continuations(prompt, max_new_tokens), self.encode(prompt)
+        verdicts = guide([self.decode([*start, *x]) for x in prior])[:, guide.label_index(target)].tolist()
+        joint = {x: p * verdict for (x, p), verdict in zip(prior.items(), verdicts, strict=True)}
+        if (evidence := sum(joint.values())) == 0:
+            raise CtgenError(f"no continuation of {prompt!r} can be {target!r}")
+        return {x: p / evidence for x, p in joint.items()}
+
+
+def toy_sentiment() -> Guide:
+    """A guide for `ToyLM.reviews`: the last word of praise or blame decides, and "not" turns it round."""
+
+    def positive(text: str) -> float:
+        p, words = 0.5, text.split()
+        for before, word in zip(["", *words], words, strict=False):
+            if verdict := {"great": 0.95, "fine": 0.6, "dull": 0.05}.get(word):
+                p = 1 - verdict if before == "not" else verdict
+        return p
+
+    return FunctionGuide(lambda texts: [positive(text) for text in texts], ["negative", "positive"])
+
+
+class ExactGuide(Guide):
+    """P(c | prefix): the verdict of `guide` on the finished text, averaged over every way to finish.
+
+    Texts finish at the end token or at `max_length` tokens, prompt included.
+    """
+
+    def __init__(self, lm: ToyLM, guide: Guide, max_length: int) -> None:
+        self.lm, self.guide, self.max_length, self.labels = lm, guide, max_length, guide.labels
+        self._known: dict[tuple[int, ...], Tensor] = {}
+
+    def _expected(self, tokens: tuple[int, ...]) -> Tensor:
+        if tokens not in self._known:
+            if len(tokens) >= self.max_length or tokens[-1:] == self.lm.end_tokens:
+                self._known[tokens] = self.guide([self.lm.decode(tokens)])[0]
+            else:
+                probs = enumerate(self.lm.next_probs(tokens))
+                self._known[tokens] = torch.stack([p * self._expected((*tokens, v)) for v, p in probs if p]).sum(0)
+        return self._known[tokens]
+
+    def _of_tokens(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        return torch.stack([self._expected(tuple(row)) for row in rows]).log().to(self.lm.device)
+
+    def log_probs(self, texts: Sequence[str]) -> Tensor:
+        return self._of_tokens([self.lm.encode(text) for text in texts])
+
+    def open(self, reader: Reader) -> Scorer:
+        return lambda texts: self._of_tokens(texts.tolist())  # decoding would hide the end token

@@ -1,0 +1,156 @@
+"""Any Hugging Face causal language model."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ctgen.errors import CtgenError
+from ctgen.models.cache import SlotCache
+from ctgen.models.devices import check_memory
+from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.texts import Texts
+
+LOGITS_PER_PASS = 2**25  # a plain pass makes [M, T, V] logits, so its rows go a few at a time
+
+
+def fingerprint(weights: Iterable[Tensor]) -> str:
+    """A hash of a sample of every weight: equal for two loads of one model."""
+    digest = hashlib.sha256()
+    for weight in weights:
+        digest.update(str(weight.flatten()[:: max(1, weight.numel() // 256)].tolist()).encode())
+    return digest.hexdigest()[:16]
+
+
+class TransformerLM(LanguageModel):
+    def __init__(self, model: Any, tokenizer: Any, *, cache: bool = True) -> None:
+        self.model, self.tokenizer, self._wants_cache = model.eval(), tokenizer, cache
+        self.config = model.config.get_text_config()
+        self.name = model.name_or_path or type(model).__name__
+        self.device = model.device
+        self.vocab_size = self.config.vocab_size
+        self.max_length = getattr(self.config, "max_position_embeddings", None)
+        ends = model.generation_config.eos_token_id
+        ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
+        self.end_tokens = tuple(sorted({token for token in ends if token is not None}))
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, verbose=False)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _plain_passes(self, texts: Texts) -> Iterator[tuple[Texts, Tensor]]:
+        """Padding is on the right, where a causal model cannot see it."""
+        width = int(texts.lengths.max())
+        step = max(1, LOGITS_PER_PASS // (width * self.vocab_size))
+        for start in range(0, len(texts), step):
+            part = texts[start : start + step]
+            tokens = part.tokens[:, :width]
+            with torch.no_grad():
+                output = self.model(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)
+            yield part, output.logits.float()
+
+    def next_logits(self, texts: Texts) -> Tensor:
+        passes = self._plain_passes(texts)
+        return torch.cat([x.take_along_dim(part.lengths[:, None, None] - 1, 1)[:, 0] for part, x in passes])
+
+    def token_log_probs(self, texts: Texts) -> Tensor:
+        """log p(token | the tokens before it): [M, T], with 0 at the first token and past the end."""
+        parts = [
+            logits[:, :-1].log_softmax(-1).gather(2, part.tokens[:, 1 : logits.shape[1], None])[..., 0]
+            for part, logits in self._plain_passes(texts)
+        ]
+        log_probs = torch.cat(parts)
+        return nn.functional.pad(log_probs, (1, texts.tokens.shape[1] - 1 - log_probs.shape[1])) * texts.mask
+
+    def project(self, states: Tensor) -> Tensor:
+        """Last-layer states to logits, always in float32: bfloat16 would round GPT-2's to the nearest 0.5."""
+        layer = self.model.get_output_embeddings()
+        if layer.weight.dtype == torch.float32:
+            return layer(states)
+        return nn.functional.linear(states.float(), *self._float_projection)
+
+    @cached_property
+    def _float_projection(self) -> tuple[Tensor, Tensor | None]:
+        layer = self.model.get_output_embeddings()
+        return layer.weight.float(), None if layer.bias is None else layer.bias.float()
+
+    def open(self, slots: int) -> Reader:
+        remedy = "use a smaller batch or shorter texts"
+        check_memory(slots * self.slot_bytes(), self.device, f"the cache of {self.name}", remedy)
+        return CachedReader(self, slots) if self.cached else Reader(self, slots)
+
+    @property
+    def cached(self) -> bool:
+        return self.slot_bytes() > 0
+
+    def slot_bytes(self) -> int:
+        return self._trial_slot_bytes if self._wants_cache else 0
+
+    @cached_property
+    def _trial_slot_bytes(self) -> int:
+        """Try the cache against plain passes, on ragged texts. 0 means that this model cannot use it.
+
+        Architectures differ in too many ways to list: recurrent state, positions read from the padding,
+        logits rescaled after the last layer. Those that fail here run uncached, with the same results.
+        """
+        texts = Texts.from_lists([[3, 1, 4, 1, 5], [2, 6]], self.device, room=1)
+        longer = texts.append(texts.tokens[:, 0])
+        try:
+            reader = CachedReader(self, texts.slots.numel())
+            found = torch.cat([reader.next_logits(texts), reader.next_logits(longer)])
+        except Exception:
+            return 0
+        expected = torch.cat([self.next_logits(texts), self.next_logits(longer)])
+        tolerance = 1e-3 if self.model.dtype == torch.float32 else 1.0
+        agrees = (found - expected).abs().max() <= tolerance * expected.std(-1).mean()
+        return reader.cache.nbytes // (reader.slots + 1) if agrees else 0
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.model.parameters())
+
+    @cached_property
+    def _vocabulary(self) -> int:
+        return hash((self.vocab_size, frozenset(self.tokenizer.get_vocab().items())))
+
+    def shares_vocabulary(self, other: LanguageModel) -> bool:
+        return isinstance(other, TransformerLM) and self._vocabulary == other._vocabulary
+
+    def check_same_device(self, other: LanguageModel) -> None:
+        if self.device != other.device:
+            raise CtgenError(f"the guide is on {self.device} and the LM on {other.device}; use one device")
+
+
+class CachedReader(Reader):
+    """Runs the transformer once per slot, and the large vocabulary projection only when asked."""
+
+    lm: TransformerLM
+
+    def __init__(self, lm: TransformerLM, slots: int) -> None:
+        super().__init__(lm, slots)
+        layers, width = lm.config.num_hidden_layers, lm.config.hidden_size
+        self.cache = SlotCache(lm.model.base_model, layers, width, slots, lm.device)
+
+    @torch.no_grad()
+    def next_logits(self, texts: Texts) -> Tensor:
+        return self.lm.project(self.last_state(texts))
+
+    @torch.no_grad()
+    def last_state(self, texts: Texts) -> Tensor:
+        """The last-layer state of each text's last token: [M, width]."""
+        self.cache.fill(texts)
+        return self.cache.states[texts.at_end(texts.slots)]
+
+    @torch.no_grad()
+    def mean_state(self, texts: Texts) -> Tensor:
+        """The last-layer states, averaged over each text: [M, width]."""
+        self.cache.fill(texts)
+        slots = texts.slots.masked_fill(~texts.mask, self.cache.padding)
+        return nn.functional.embedding_bag(slots, self.cache.states, mode="mean", padding_idx=self.cache.padding)

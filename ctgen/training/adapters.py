@@ -1,0 +1,71 @@
+"""Class-conditional LMs as small LoRA adapters on a pretrained GPT-2."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from ctgen.models import folders
+from ctgen.training.corpus import Example
+from ctgen.training.job import Job, Manifest
+from ctgen.training.language import ClassConditioning, encode, load_for_training
+from ctgen.training.linear import fit_ngrams
+from ctgen.training.loop import fast_precision
+
+RANK = 16
+LM_WEIGHT = 0.7
+
+
+def telling_passages(examples: Sequence[Example], labels: Sequence[str], words: int) -> list[Example]:
+    """From each text, the passage of about `words` words that shows its label most plainly.
+
+    Most of a review is neutral, and a few minutes of training should be spent on the rest.
+    """
+    teacher = fit_ngrams(examples, labels)
+    owners, passages = [], []
+    for i, example in enumerate(examples):
+        sentences = re.split(r"(?<=[.!?])\s+", example.text.removeprefix(example.title).strip())
+        for start in range(len(sentences)):
+            passages.append(" ".join(" ".join(sentences[start:]).split()[:words]))
+            owners.append(i)
+    best: dict[int, tuple[float, str]] = {}
+    for i, passage, row in zip(owners, passages, teacher(passages).tolist(), strict=True):
+        if len(passage.split()) >= words // 2:
+            best[i] = max(best.get(i, (0.0, "")), (row[labels.index(examples[i].label)], passage))
+    return [Example(passage, examples[i].label) for i, (p, passage) in best.items() if p > 0.95]
+
+
+def train_adapter(job: Job, examples: Sequence[Example], folder: Path, true_false: bool) -> Manifest:
+    import peft  # slow to import, and only needed here
+
+    model, tokenizer = load_for_training(str(job.preset.pretrained_lm), job.device)
+    model.requires_grad_(False)
+    # GPT-2's logits lie near -100, where bfloat16 keeps no decimals. Centring leaves the softmax as it was.
+    output = model.get_output_embeddings()
+    output.weight = nn.Parameter(output.weight - output.weight.mean(0), requires_grad=False)
+    with fast_precision(job.device):
+        dtype = output(output.weight[:1]).dtype
+    for module in model.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        elif hasattr(module, "nf") or module is output:  # frozen products: cast once, not at every step
+            module.to(dtype)
+    targets = ["c_attn", "c_proj", "c_fc"]
+    config = peft.LoraConfig(r=RANK, lora_alpha=RANK, target_modules=targets, fan_in_fan_out=True)
+    peft.inject_adapter_in_model(config, model)
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.float()
+
+    conditioning = ClassConditioning(model, tokenizer, job.splits.labels, true_false)
+    rows = encode(tokenizer, examples, job.preset.context - conditioning.code_length, end=False)
+    manifest = conditioning.learn(rows, examples, LM_WEIGHT, job.preset.cc_lm, folder, job.seed)
+    tensors: dict[str, torch.Tensor] = {}
+    for name, module in model.named_modules():
+        if hasattr(module, "lora_A"):
+            tensors[f"{name}.left"] = module.lora_A["default"].weight.T
+            tensors[f"{name}.right"] = module.lora_B["default"].weight.T
+    folders.write_tensors(folder, tensors)
+    return {**manifest, "adapter": True, "base": job.preset.pretrained_lm}

@@ -1,0 +1,66 @@
+"""Scoring a trained model on texts that it never saw, and writing its card."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from ctgen.models.classifier import similar_lengths
+from ctgen.models.guide import Guide
+from ctgen.models.texts import Texts
+from ctgen.models.transformer import TransformerLM
+from ctgen.training.corpus import Example
+from ctgen.training.job import Manifest
+from ctgen.training.language import encode
+
+DESCRIPTIONS = {
+    "lm": "A causal language model.",
+    "head": "A left-to-right classifier: a linear layer on the mean of a causal transformer's states.",
+    "cc-lm": "A class-conditional language model.",
+    "ngrams": "A logistic regression on hashed words and word pairs.",
+    "classifier": "A fine-tuned sequence classifier.",
+}
+
+
+def accuracy(guide: Guide, examples: Sequence[Example], limit: int) -> Manifest:
+    """Texts are cut to `limit` tokens where the model has a tokenizer."""
+    texts = [example.text for example in examples]
+    holder = getattr(guide, "backbone", None) or getattr(guide, "lm", guide)
+    if tokenizer := getattr(holder, "tokenizer", None):
+        rows = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        texts = [tokenizer.decode(row[:limit]) for row in rows]
+    right = 0
+    for group in similar_lengths([len(text) for text in texts], padding=2000, tokens=20_000):
+        guesses = guide.log_probs([texts[i] for i in group]).argmax(1).tolist()
+        right += sum(guide.labels[guess] == examples[i].label for i, guess in zip(group, guesses, strict=True))
+    return {"accuracy": round(right / len(examples), 4), "texts": len(examples)}
+
+
+def perplexity(lm: TransformerLM, examples: Sequence[Example], limit: int) -> Manifest:
+    rows = encode(lm.tokenizer, examples, limit)
+    total = torch.zeros((), device=lm.device)
+    for group in similar_lengths([len(row) for row in rows], padding=256, tokens=4096):
+        total += lm.token_log_probs(Texts.from_lists([rows[i] for i in group], lm.device)).sum()
+    return {"perplexity": round(math.exp(-total.item() / sum(len(row) - 1 for row in rows)), 1), "texts": len(rows)}
+
+
+def summary(manifest: Manifest) -> str:
+    score = manifest["held_out"]
+    name = "accuracy" if "accuracy" in score else "perplexity"
+    return f"{name} {score[name]:g} on {score['texts']:,} held-out texts"
+
+
+def write_card(folder: Path, manifest: Manifest) -> None:
+    facts = {
+        "Starts from": manifest.get("starts_from"),
+        "Labels": ", ".join(manifest.get("labels", [])),
+        "Data": manifest["data"],
+        "Terms of the data": manifest["terms"],
+        "Command": f"`{manifest['command']}`",
+        "Score": summary(manifest),
+        "Note": manifest.get("note"),
+    }
+    lines = [f"# {folder.name}", "", DESCRIPTIONS[manifest["kind"]], ""]
+    lines += [f"- **{name}:** {value}" for name, value in facts.items() if value]
+    (folder / "README.md").write_text("\n".join(lines) + "\n", encoding="utf-8")

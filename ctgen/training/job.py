@@ -1,0 +1,33 @@
+"""What the training of every part has to hand: the data, the folder, the device and the preset."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ctgen.training.corpus import Splits
+from ctgen.training.loop import Schedule
+
+Manifest = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Preset:
+    lm: Schedule  # the LM and the oracle LM
+    cc_lm: Schedule
+    guide: Schedule
+    context: int = 256  # tokens
+    distil: bool = False  # the guide learns from an n-gram teacher, not from the labels
+    pretrained_lm: str | None = None  # None: a small GPT-2 with its own tokenizer, from scratch
+    pretrained_classifier: str | None = None  # None: a left-to-right guide and an n-gram oracle
+    rows_per_split: int = 18_000  # taken from the hub
+
+
+@dataclass(frozen=True)
+class Job:
+    splits: Splits
+    preset: Preset
+    folder: Path
+    device: torch.device
+    seed: int = 0

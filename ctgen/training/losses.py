@@ -1,0 +1,64 @@
+"""The losses: next-token prediction, the CC-LM's mix of that with a class loss, and a guide's on prefixes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ctgen.models.cclm import class_logits
+from ctgen.models.texts import Texts
+
+
+class _TokenLogProbs(torch.autograd.Function):
+    """log_softmax, then pick each token. Autograd's version fills four [M, T, V] tensors; this fills one."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, tokens: Tensor) -> Tensor:
+        with torch.autocast(logits.device.type, enabled=False):
+            ctx.probs, ctx.tokens = logits.softmax(-1), tokens
+        return ctx.probs.gather(2, tokens)[..., 0].float().clamp(min=1e-30).log()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        probs, ctx.probs = ctx.probs, None
+        probs.scatter_(2, ctx.tokens, probs.gather(2, ctx.tokens) - 1)  # softmax minus one-hot
+        return probs.mul_(-gradient[..., None].to(probs.dtype)), None
+
+
+def states_of(model: Any, texts: Texts) -> Tensor:
+    """[M, T, width]. Padding is on the right, where a causal model cannot see it."""
+    ones = torch.ones_like(texts.tokens)
+    return model.base_model(input_ids=texts.tokens, attention_mask=ones, use_cache=False).last_hidden_state
+
+
+def log_likelihood(model: Any, texts: Texts, starts: Tensor) -> Tensor:
+    """The summed log-probability of each text from position `starts` on: [M]."""
+    scored = (texts.mask & (texts.positions >= starts[:, None]))[:, 1:]
+    logits = model.get_output_embeddings()(states_of(model, texts)[:, :-1])
+    return (_TokenLogProbs.apply(logits, texts.tokens[:, 1:, None]) * scored).sum(1)
+
+
+def lm_loss(model: Any, texts: Texts) -> Tensor:
+    return -log_likelihood(model, texts, torch.ones_like(texts.lengths)).sum() / (texts.lengths - 1).sum()
+
+
+def cc_lm_loss(sums: Tensor, tokens: Tensor, own: Tensor, scale: Tensor, bias: Tensor, lm_weight: float) -> Tensor:
+    """λ · LM loss + (1 - λ) · class loss.
+
+    `sums` [M, codes] is each text's log-likelihood under each code, `tokens` [M] its length and `own` [M] its code.
+    """
+    generative = -(sums.gather(1, own[:, None])[:, 0] / tokens).mean()
+    discriminative = nn.functional.cross_entropy(class_logits(sums, tokens[:, None], scale, bias), own)
+    return lm_weight * generative + (1 - lm_weight) * discriminative
+
+
+def prefix_loss(logits: Tensor, lengths: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy of every prefix against its text's label: [M, T, labels], [M], [M].
+
+    Longer prefixes weigh more, since a first word often says nothing of the label.
+    """
+    positions = torch.arange(1, logits.shape[1] + 1, device=logits.device)
+    weights = positions * (positions <= lengths[:, None])
+    each = labels[:, None].expand_as(weights)
+    losses = nn.functional.cross_entropy(logits.transpose(1, 2), each, reduction="none")
+    return ((losses * weights).sum(1) / weights.sum(1)).mean()

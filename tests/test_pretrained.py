@@ -1,0 +1,69 @@
+"""Real models: the authors' own output, and the equalities again at full size."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+import ctgen
+from ctgen.generation import Run
+from ctgen.methods.mcts.search import Search
+from ctgen.models.transformer import TransformerLM
+from tests import tiny
+
+pytestmark = pytest.mark.hub
+REFERENCE = json.loads((Path(__file__).parent / "authors_search.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("case", REFERENCE["cases"], ids=lambda case: case["prompt"])
+def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, case):
+    options = {name: case[name] for name in ("iterations", "c_puct", "temperature")} | REFERENCE["settings"]
+
+    length, method = len(case["token_ids"]), ctgen.PPLMCTS(**options)
+    [result] = ctgen.generate(distilgpt2, sst2, case["prompt"], case["target"], method, max_new_tokens=length)
+    assert (result.token_ids, result.text) == (case["token_ids"], case["continuation"])
+
+    method = ctgen.PPLMCTS(return_trees=True, **options)
+    search = Search(method, Run(distilgpt2, sst2, case["prompt"], case["target"], method, length, 0, 1).job)
+    while not search.history[0]:  # the first tree is enough
+        search.step(torch.tensor([0]))
+    visits = {str(child.token): child.visits for child in search.history[0][0].children if child.visits}
+    assert visits == case["first_root_visits"]
+
+
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+def test_engine_equals_textbook_batched_equals_alone_cached_equals_uncached(name, sst2):
+    lm = ctgen.load_lm(name, device="cpu")
+    uncached = TransformerLM(lm.model, lm.tokenizer, cache=False)
+    prompts, targets = ["The soup", "After a week at the hotel, we"], ["negative", "positive"]
+
+    def run(lm, method, batch_size):
+        method = method(iterations=8, rollout=1, rollout_policy="sample")
+        return tiny.tokens(ctgen.generate(lm, sst2, prompts, targets, method, max_new_tokens=4, batch_size=batch_size))
+
+    assert lm.cached and not uncached.cached
+    batched = run(lm, ctgen.PPLMCTS, 2)
+    assert batched == run(lm, ctgen.PPLMCTS, 1)
+    assert batched == run(uncached, ctgen.PPLMCTS, 2)
+    assert batched == run(lm, ctgen.TextbookMCTS, 1)
+
+
+def test_the_first_command_of_the_readme(command):
+    status, out, _ = command("generate", "I thought the movie was", "--target", "negative", "--json")
+    row = json.loads(out)
+    pairs = list(zip(row["token_ids"], row["token_ids"][1:], strict=False))
+    assert status == 0 and row["score"] > 0.95 and len(set(pairs)) == len(pairs) > 10
+
+
+@pytest.mark.parametrize("method", ["rerank", "cc-lm", "gedi", "pplm", "fudge", "sample"])
+def test_every_method_runs_with_no_other_flag(command, method):
+    status, out, _ = command("generate", "The film", "--method", method, "--target", "positive", "--max-new-tokens", 3)
+    assert status == 0 and out.startswith("The film") and len(out.strip()) > len("The film")
+
+
+def test_models_of_the_wrong_kind_are_refused():
+    with pytest.raises(ctgen.CtgenError, match="not a trained text classifier"):
+        ctgen.load_guide("distilbert/distilgpt2")
+    with pytest.raises(ctgen.CtgenError, match="cannot load|not a causal"):
+        ctgen.load_lm(REFERENCE["guide"])

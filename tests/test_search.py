@@ -1,0 +1,177 @@
+"""The engine against the textbook, and both against enumeration."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import ctgen
+from ctgen.methods.mcts.rollout import roll_out
+from ctgen.methods.mcts.search import Search
+from ctgen.generation import Run
+from ctgen.models.texts import Texts
+from tests import tiny
+
+
+def parent_first(children, c_puct):
+    """Depends on the depth and the parent's value, so it would show a subtree wrongly reused."""
+    guess = torch.where(children.visits > 0, children.value, 0.9 * children.parent_value)
+    return guess + c_puct * children.prior / (1 + children.visits) / (1 + children.depth)
+
+
+def when_sure(rollouts):
+    tired = rollouts.entropy.sum(1) > 2.5
+    return (rollouts.scores[:, -1] > 0.8) | (rollouts.scores.mean(1) < 0.2) | tired | (rollouts.remaining == 1)
+
+
+def assert_same_tree(found, expected):
+    assert (found.token, found.visits) == (expected.token, expected.visits)
+    assert found.value_sum == pytest.approx(expected.value_sum, abs=1e-4)
+    assert found.prior == pytest.approx(expected.prior, abs=1e-4)
+    for ours, theirs in zip(found.children, expected.children, strict=True):
+        assert_same_tree(ours, theirs)
+
+
+@st.composite
+def search_settings(draw):
+    rollout = draw(st.sampled_from([0, 0, 1, 3, "full"]))
+    return {
+        "iterations": draw(st.integers(1, 25)),
+        "children": draw(st.integers(1, 6)),
+        "c_puct": draw(st.sampled_from([0.3, 1.0, 3.0, 8.0])),
+        "alpha": draw(st.sampled_from([1.0, 1.0, 0.9, 0.5, 0.0])),
+        "temperature": draw(st.sampled_from([1.0, 0.6, 1.5])),
+        "repetition_penalty": draw(st.sampled_from([1.0, 1.4])),
+        "rollout": rollout,
+        "rollout_policy": draw(st.sampled_from(["greedy", "sample", "sample-first"])),
+        "stop": draw(st.sampled_from([None, when_sure])) if rollout else None,
+        "select": draw(st.sampled_from([ctgen.puct, ctgen.puct, parent_first])),
+    }
+
+
+prompt_lists = st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4)
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(search_settings(), prompt_lists, st.integers(0, 99), st.integers(1, 7), st.integers(1, 3))
+def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, batch_size):
+    lm = ctgen.ToyLM.random(3 + seed % 3, seed)
+
+    def run(method, batch_size=batch_size):
+        return ctgen.generate(lm, tiny.hashed, prompts, None, method, max_new_tokens=length, seed=seed, batch_size=batch_size)
+
+    textbook = run(ctgen.TextbookMCTS(return_trees=True, **options))
+    with_trees, quick = run(ctgen.PPLMCTS(return_trees=True, **options)), run(ctgen.PPLMCTS(**options))
+    assert tiny.tokens(quick) == tiny.tokens(with_trees) == tiny.tokens(textbook)
+    assert quick == run(ctgen.PPLMCTS(**options), batch_size=1)  # the counts of evaluations too
+    for found, expected in zip(with_trees, textbook, strict=True):
+        assert found.lm_evals <= expected.lm_evals and found.guide_evals <= expected.guide_evals
+        assert 0 not in found.token_ids[:-1] and (len(found.token_ids) == length or found.token_ids[-1] == 0)
+        for ours, theirs in zip(found.trees, expected.trees, strict=True):
+            assert_same_tree(ours, theirs)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+@pytest.mark.parametrize("guide_kind", ["classifier", "own head", "other head"])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.6, "rollout": 2}, {"rollout": 3, "rollout_policy": "sample"}])
+def test_cached_engine_equals_uncached_textbook(architecture, guide_kind, options):
+    def run(method, cache):
+        lm = tiny.lm(architecture, cache=cache)
+        backbone = lm if guide_kind == "own head" else tiny.lm(architecture, seed=7, cache=cache)
+        guide = tiny.classifier() if guide_kind == "classifier" else tiny.head(backbone)
+        method = method(iterations=10, children=5, **options)
+        return tiny.tokens(ctgen.generate(lm, guide, tiny.PROMPTS, tiny.TARGETS, method, max_new_tokens=5, batch_size=3))
+
+    assert run(ctgen.PPLMCTS, cache=True) == run(ctgen.TextbookMCTS, cache=False)
+
+
+@pytest.mark.parametrize("alpha", [1.0, 0.8])
+def test_enough_simulations_find_the_best_text_where_greedy_guidance_does_not(alpha):
+    lm, guide, prompt = ctgen.ToyLM.reviews(), ctgen.toy_sentiment(), "the film was"
+
+    def score(tokens, p):
+        return guide([f"{prompt} {lm.decode(tokens)}"])[0, 1].item() ** alpha * p ** (1 - alpha)
+
+    scores = {x: score(x, p) for x, p in lm.continuations(prompt, 4).items()}
+    text = lm.encode(prompt)
+    while text[-1] != 0:
+        text.append(max((score([*text[3:], v], p), v) for v, p in enumerate(lm.next_probs(text)) if p)[1])
+    method = ctgen.PPLMCTS(iterations=1500, alpha=alpha, repetition_penalty=1)
+    [found] = ctgen.generate(lm, guide, prompt, "positive", method, max_new_tokens=4)
+    assert scores[tuple(found.token_ids)] == pytest.approx(max(scores.values()))
+    assert scores[tuple(text[3:])] < max(scores.values()) - 0.05
+
+
+def rolled_texts(lm, prompt, limit, count, **options):
+    seen = []
+
+    def score(texts):
+        seen.extend(tuple(row[len(prompt) :]) for row in texts.tolist())
+        return torch.zeros(len(texts), 1)
+
+    texts = Texts.from_lists([prompt] * count, lm.device, room=limit)
+    zeros, method = torch.zeros(count, dtype=torch.long), ctgen.PPLMCTS(repetition_penalty=1, **options)
+    outcome = roll_out(method, lm.open(0), score, texts, zeros, torch.arange(count), texts.lengths + limit)
+    return seen, outcome
+
+
+def test_sampled_roll_outs_follow_the_lm():
+    lm = ctgen.ToyLM.random(2, seed=4)
+    exact = lm.continuations("a", 3)
+    seen, outcome = rolled_texts(lm, lm.encode("a"), 3, 6000, rollout="full", rollout_policy="sample")
+    counts = Counter(seen)
+    assert stats.chisquare([counts[x] for x in exact], [6000 * p for p in exact.values()]).pvalue > 0.001
+    assert outcome.log_likelihood.tolist() == pytest.approx([math.log(exact[x]) for x in seen], abs=1e-5)
+
+
+@pytest.mark.parametrize("rollout, limit, length", [(2, 5, 2), (9, 3, 3), ("full", 4, 4)])
+def test_greedy_roll_outs_follow_the_lm_and_keep_to_the_limit(rollout, limit, length):
+    lm = ctgen.ToyLM.random(4, seed=1)
+    text = lm.encode("b")
+    for _ in range(length):
+        text.append(int(torch.tensor(lm.next_probs(text)).argmax()))
+    assert rolled_texts(lm, text[:1], limit, 1, rollout=rollout)[0] == [tuple(text[1:])]
+
+
+def test_evaluations_are_counted_truly_and_an_ended_text_is_scored_once():
+    toy, lm_calls, guide_calls = ctgen.ToyLM.reviews(), [], []
+    lm = ctgen.ToyLM(toy.words[1:], lambda words: lm_calls.append(words) or toy.next_word(words))
+
+    def guide(texts):
+        guide_calls.extend(texts)
+        return tiny.hashed(texts)
+
+    [result] = ctgen.generate(lm, ctgen.load_guide(guide, labels=["x"]), "the", "x", ctgen.PPLMCTS(iterations=300))
+    assert result.token_ids[-1] == 0
+    assert result.lm_evals == len(lm_calls) == len(set(lm_calls))
+    assert result.guide_evals == len(guide_calls) - 1 < 60  # one more call scores the result
+
+
+def test_memory_follows_the_batch_and_not_the_job():
+    lm, method = tiny.lm(), ctgen.PPLMCTS(iterations=5)
+
+    def size(prompts):
+        search = Search(method, Run(lm, tiny.hashed, ["a b"] * prompts, None, method, 4, 0, 2).job)
+        assert len(list(search.run())) == prompts
+        return search.reader.cache.nbytes, len(search.tree.visits)
+
+    assert size(2) == size(20) == ((2 * (6 + 6) + 1) * lm.slot_bytes(), 2 * 6 + 1)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"select": lambda children, c: children.prior[:, 0]}, "one score a child"),
+        ({"select": lambda children, c: children.value / children.visits}, "NaN"),
+        ({"rollout": 2, "stop": lambda rollouts: rollouts.scores}, "one boolean a roll-out"),
+        ({"iterations": 10**11}, "GB of memory"),
+    ],
+)
+def test_bad_rules_and_huge_trees_are_named(options, message):
+    with pytest.raises(ctgen.CtgenError, match=message):
+        ctgen.generate(ctgen.ToyLM.random(3, 0), tiny.hashed, "a", None, replace(ctgen.PPLMCTS(), **options))
