@@ -90,7 +90,9 @@ class Run:
         if not isinstance(self.method, Method):
             raise CtgenError(f"method must be settings such as ctgen.PPLMCTS(), not {method!r}")
         if guide is not None and not callable(guide):
-            raise CtgenError(f"guide must be a function or what ctgen.load_guide returns, not {type(guide).__name__}")
+            raise CtgenError(
+                f"guide must be a function or what ctgen.load_guide returns, not {type(guide).__name__}"
+            )
         guide = guide if guide is None or isinstance(guide, Guide) else FunctionGuide(guide)
         batch_size = self.method.default_batch_size if batch_size is None else batch_size
         check_count("max_new_tokens", max_new_tokens)
@@ -99,11 +101,15 @@ class Run:
         self.prompts = [prompts] if isinstance(prompts, str) else list(prompts)
         targets, seeds = self._one_each("targets", target), self._one_each("seeds", seed)
         requests = []
-        for number, (prompt, own_target, own_seed) in enumerate(zip(self.prompts, targets, seeds, strict=True), 1):
+        for number, (prompt, own_target, own_seed) in enumerate(
+            zip(self.prompts, targets, seeds, strict=True), 1
+        ):
             try:
                 requests.append(_request(lm, guide, prompt, own_target, own_seed, max_new_tokens))
             except CtgenError as error:
-                raise CtgenError(f"prompt {number}: {error}" if len(self.prompts) > 1 else str(error)) from None
+                raise CtgenError(
+                    f"prompt {number}: {error}" if len(self.prompts) > 1 else str(error)
+                ) from None
         self.targets = [
             guide.label_name(request.target, name) if guide else None if name is None else str(name)
             for request, name in zip(requests, targets, strict=True)
@@ -117,7 +123,9 @@ class Run:
             return [value] * len(self.prompts)
         values = value.tolist() if hasattr(value, "tolist") else list(value)
         if len(values) != len(self.prompts):
-            raise CtgenError(f"{len(values)} {name} for {len(self.prompts)} prompts; give one, or one for each")
+            raise CtgenError(
+                f"{len(values)} {name} for {len(self.prompts)} prompts; give one, or one for each"
+            )
         return values
 
     @torch.no_grad()
@@ -128,8 +136,12 @@ class Run:
             return
         waiting: dict[int, Continuation] = {}
         done = start
-        with tqdm(total=len(requests) * self.job.max_new_tokens, unit="token", disable=not progress, leave=False) as bar:
-            for index, continuation in self.method.run(replace(self.job, requests=requests, progress=bar.update)):
+        with tqdm(
+            total=len(requests) * self.job.max_new_tokens, unit="token", disable=not progress, leave=False
+        ) as bar:
+            for index, continuation in self.method.run(
+                replace(self.job, requests=requests, progress=bar.update)
+            ):
                 waiting[start + index] = continuation
                 while done in waiting:
                     result = self._result(done, waiting.pop(done))
@@ -146,7 +158,9 @@ class Run:
             score = of_targets(log_probs, text.tokens.new_tensor([request.target])).exp().item()
         prompt, target = self.prompts[index], self.targets[index]
         new = lm.continuation(request.prompt, made.token_ids)
-        return Result(prompt, target, new, made.token_ids, score, made.lm_evals, made.guide_evals, trees=made.trees)
+        return Result(
+            prompt, target, new, made.token_ids, score, made.lm_evals, made.guide_evals, trees=made.trees
+        )
 
 
 def _request(

@@ -36,7 +36,9 @@ class Task:
         if self.has(part):
             return str(self.folder / part)
         if frozen:
-            remedy = "it has only a head on a pretrained LM, and `ctgen train FILE --preset small` makes the rest"
+            remedy = (
+                "it has only a head on a pretrained LM, and `ctgen train FILE --preset small` makes the rest"
+            )
         elif self.name in TASKS:
             remedy = f"run `ctgen train {self.name}`"
         else:
@@ -68,5 +70,7 @@ def load_task(source: str | Path, *, device: Device = None, dtype: str = "float3
     if not found and name in TASKS:
         raise CtgenError(f"the models of task '{name}' do not ship with ctgen; run `ctgen train {name}` once")
     if not found:
-        raise CtgenError(f"unknown task '{name}'; choose from {', '.join(TASKS)}, or a folder from `ctgen train`")
+        raise CtgenError(
+            f"unknown task '{name}'; choose from {', '.join(TASKS)}, or a folder from `ctgen train`"
+        )
     return next((task for task in found if task.manifest.get("finished")), found[0])

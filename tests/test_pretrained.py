@@ -40,7 +40,9 @@ def test_engine_equals_textbook_batched_equals_alone_cached_equals_uncached(name
 
     def run(lm, method, batch_size):
         method = method(iterations=8, rollout=1, rollout_policy="sample")
-        return tiny.tokens(ctgen.generate(lm, sst2, prompts, targets, method, max_new_tokens=4, batch_size=batch_size))
+        return tiny.tokens(
+            ctgen.generate(lm, sst2, prompts, targets, method, max_new_tokens=4, batch_size=batch_size)
+        )
 
     assert lm.cached and not uncached.cached
     batched = run(lm, ctgen.PPLMCTS, 2)
@@ -58,7 +60,9 @@ def test_the_first_command_of_the_readme(command):
 
 @pytest.mark.parametrize("method", ["rerank", "cc-lm", "gedi", "pplm", "fudge", "sample"])
 def test_every_method_runs_with_no_other_flag(command, method):
-    status, out, _ = command("generate", "The film", "--method", method, "--target", "positive", "--max-new-tokens", 3)
+    status, out, _ = command(
+        "generate", "The film", "--method", method, "--target", "positive", "--max-new-tokens", 3
+    )
     assert status == 0 and out.startswith("The film") and len(out.strip()) > len("The film")
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ctgen
+from ctgen.generation import Run
 from ctgen.methods.mcts.rollout import roll_out
 from ctgen.methods.mcts.search import Search
-from ctgen.generation import Run
 from ctgen.models.texts import Texts
 from tests import tiny
 
@@ -26,7 +26,9 @@ def parent_first(children, c_puct):
 
 def when_sure(rollouts):
     tired = rollouts.entropy.sum(1) > 2.5
-    return (rollouts.scores[:, -1] > 0.8) | (rollouts.scores.mean(1) < 0.2) | tired | (rollouts.remaining == 1)
+    return (
+        (rollouts.scores[:, -1] > 0.8) | (rollouts.scores.mean(1) < 0.2) | tired | (rollouts.remaining == 1)
+    )
 
 
 def assert_same_tree(found, expected):
@@ -54,7 +56,9 @@ def search_settings(draw):
     }
 
 
-prompt_lists = st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4)
+prompt_lists = st.lists(
+    st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4
+)
 
 
 @settings(max_examples=3 * settings().max_examples)
@@ -63,7 +67,9 @@ def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, ba
     lm = ctgen.ToyLM.random(3 + seed % 3, seed)
 
     def run(method, batch_size=batch_size):
-        return ctgen.generate(lm, tiny.hashed, prompts, None, method, max_new_tokens=length, seed=seed, batch_size=batch_size)
+        return ctgen.generate(
+            lm, tiny.hashed, prompts, None, method, max_new_tokens=length, seed=seed, batch_size=batch_size
+        )
 
     textbook = run(ctgen.TextbookMCTS(return_trees=True, **options))
     with_trees, quick = run(ctgen.PPLMCTS(return_trees=True, **options)), run(ctgen.PPLMCTS(**options))
@@ -78,14 +84,18 @@ def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, ba
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 @pytest.mark.parametrize("guide_kind", ["classifier", "own head", "other head"])
-@pytest.mark.parametrize("options", [{}, {"alpha": 0.6, "rollout": 2}, {"rollout": 3, "rollout_policy": "sample"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"alpha": 0.6, "rollout": 2}, {"rollout": 3, "rollout_policy": "sample"}]
+)
 def test_cached_engine_equals_uncached_textbook(architecture, guide_kind, options):
     def run(method, cache):
         lm = tiny.lm(architecture, cache=cache)
         backbone = lm if guide_kind == "own head" else tiny.lm(architecture, seed=7, cache=cache)
         guide = tiny.classifier() if guide_kind == "classifier" else tiny.head(backbone)
         method = method(iterations=10, children=5, **options)
-        return tiny.tokens(ctgen.generate(lm, guide, tiny.PROMPTS, tiny.TARGETS, method, max_new_tokens=5, batch_size=3))
+        return tiny.tokens(
+            ctgen.generate(lm, guide, tiny.PROMPTS, tiny.TARGETS, method, max_new_tokens=5, batch_size=3)
+        )
 
     assert run(ctgen.PPLMCTS, cache=True) == run(ctgen.TextbookMCTS, cache=False)
 
@@ -146,7 +156,9 @@ def test_evaluations_are_counted_truly_and_an_ended_text_is_scored_once():
         guide_calls.extend(texts)
         return tiny.hashed(texts)
 
-    [result] = ctgen.generate(lm, ctgen.load_guide(guide, labels=["x"]), "the", "x", ctgen.PPLMCTS(iterations=300))
+    [result] = ctgen.generate(
+        lm, ctgen.load_guide(guide, labels=["x"]), "the", "x", ctgen.PPLMCTS(iterations=300)
+    )
     assert result.token_ids[-1] == 0
     assert result.lm_evals == len(lm_calls) == len(set(lm_calls))
     assert result.guide_evals == len(guide_calls) - 1 < 60  # one more call scores the result

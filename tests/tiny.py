@@ -18,7 +18,13 @@ WORDS = ["<end>", "<unk>", *string.ascii_lowercase[:16], "bad", "good", "odd", "
 PROMPTS = ["a b c", "d", "e f g h i j k", "b b", "good c a d"]
 TARGETS = ["good", "bad", "bad", "good", "bad"]
 
-_SIZES = {"vocab_size": len(WORDS), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0, "initializer_range": 0.3}
+_SIZES = {
+    "vocab_size": len(WORDS),
+    "bos_token_id": 0,
+    "eos_token_id": 0,
+    "pad_token_id": 0,
+    "initializer_range": 0.3,
+}
 _LLAMA = {
     "hidden_size": 16,
     "intermediate_size": 32,
@@ -50,7 +56,9 @@ def lm(architecture="gpt2", seed=0, device="cpu", cache=True, dtype=torch.float3
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(architecture, **_SIZES, **ARCHITECTURES[architecture])
     model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False).to(device, dtype)
-    model.get_output_embeddings().weight[0] = model.get_output_embeddings().weight[3] * 0.9  # so that texts end
+    model.get_output_embeddings().weight[0] = (
+        model.get_output_embeddings().weight[3] * 0.9
+    )  # so that texts end
     kernels.tune(model)
     return TransformerLM(model, tokenizer(), cache=cache)
 
@@ -94,7 +102,10 @@ def every_method(device="cpu"):
         "sample": (bert, ctgen.Sample()),
         "mcts": (bert, ctgen.PPLMCTS(**search)),
         "mcts alpha": (own_head, ctgen.PPLMCTS(alpha=0.7, **search)),
-        "mcts roll-outs": (separate, ctgen.PPLMCTS(rollout=3, rollout_policy="sample", stop=unsure, **search)),
+        "mcts roll-outs": (
+            separate,
+            ctgen.PPLMCTS(rollout=3, rollout_policy="sample", stop=unsure, **search),
+        ),
         "nucleus": (bert, ctgen.Rerank(proposals=6, chooser="sampling", alpha=0.8)),
         "beam": (separate, ctgen.Rerank(proposer="beam", proposals=4, chooser="first-true")),
         "beam sampling": (coded, ctgen.Rerank(proposer="beam-sampling", proposals=3)),

@@ -19,7 +19,8 @@ for command in (generate, train, evaluate):
 
 @app.callback(invoke_without_command=True)
 def overview(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Controlled text generation: steer a language model with a classifier."""
     if version or context.invoked_subcommand is None:

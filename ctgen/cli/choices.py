@@ -46,7 +46,7 @@ def load_models(
     unguided: bool,
     **placement: Any,
 ) -> tuple[TransformerLM, Guide | None]:
-    """Flags win over the task, and the task over the defaults. In a task, --guide may name one of its parts."""
+    """Flags win over the task, and the task over the defaults. --guide may name a part of the task."""
     from ctgen.models.load import DEFAULT_LM
     from ctgen.tasks import PARTS
 

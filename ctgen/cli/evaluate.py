@@ -13,19 +13,27 @@ from ctgen.files.results import read_record, read_results
 def evaluate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Results from `ctgen generate --output`.")],
     task: Annotated[str | None, typer.Option(help="Judge with this task's oracles.")] = None,
-    against: Annotated[Path | None, typer.Option(help="Results on the same prompts, for paired tests.")] = None,
-    oracle: Annotated[str | None, typer.Option(help="The judging classifier. [default: amazon's oracle]")] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Results on the same prompts, for paired tests.")
+    ] = None,
+    oracle: Annotated[
+        str | None, typer.Option(help="The judging classifier. [default: amazon's oracle]")
+    ] = None,
     oracle_lm: Annotated[str | None, typer.Option(help="The LM for perplexity. [default: GPT-2]")] = None,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda, cuda:N or mps. [default: cuda if present]")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure accuracy, perplexity, diversity and cost, with 95% intervals."""
     rows, others = read_results(file), read_results(against) if against else None
-    trained = ctgen.load_task(task or "amazon")
-    classifier = oracle or trained.source("oracle")
-    judge_lm = oracle_lm or (trained.source("oracle-lm") if task else "openai-community/gpt2")
+    classifier = oracle or ctgen.load_task(task or "amazon").source("oracle")
+    judge_lm = oracle_lm or (ctgen.load_task(task).source("oracle-lm") if task else "openai-community/gpt2")
     report = ctgen.evaluate(
-        rows, ctgen.load_guide(classifier, device=device), ctgen.load_lm(judge_lm, device=device), against=others
+        rows,
+        ctgen.load_guide(classifier, device=device),
+        ctgen.load_lm(judge_lm, device=device),
+        against=others,
     )
     report["seconds"] = read_record(file).get("seconds")
     print(json.dumps(report) if as_json else _table(report))
@@ -43,5 +51,7 @@ def _table(report: dict[str, Any]) -> str:
     if "differences" in report:
         lines += ["", "FILE minus --against, paired:"]
         for name, test in report["differences"].items():
-            lines.append(f"{name:<19}{test['difference']:>+10.3f}  {span(*test['interval'])}  p = {test['p']:.4f}")
+            lines.append(
+                f"{name:<19}{test['difference']:>+10.3f}  {span(*test['interval'])}  p = {test['p']:.4f}"
+            )
     return "\n".join(lines)

@@ -18,13 +18,19 @@ def flag(text: str, *names: str, **options: Any) -> Any:
 
 
 def generate(
-    prompt: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]...", help="Texts to continue.")] = None,
+    prompt: Annotated[
+        list[str] | None, typer.Argument(metavar="[PROMPT]...", help="Texts to continue.")
+    ] = None,
     prompts: Annotated[Path | None, flag("A file of prompts: text, CSV, TSV, JSON Lines or xlsx.")] = None,
     target: Annotated[str | None, flag("The label to steer towards, where the file names none.")] = None,
     method: Annotated[str, flag(f"One of: {', '.join(METHODS)}.")] = "ppl-mcts",
     lm: Annotated[str | None, flag("A causal LM: hub id or folder. [default: distilgpt2]")] = None,
-    guide: Annotated[list[str] | None, flag("A hub id, folder or name. Give several to multiply them.")] = None,
-    labels: Annotated[str | None, flag("A,B,...: names for a guide's labels, or topics for topic-cc-lm.")] = None,
+    guide: Annotated[
+        list[str] | None, flag("A hub id, folder or name. Give several to multiply them.")
+    ] = None,
+    labels: Annotated[
+        str | None, flag("A,B,...: names for a guide's labels, or topics for topic-cc-lm.")
+    ] = None,
     task: Annotated[str | None, flag("emotion, amazon, cls, or a folder from `ctgen train`.")] = None,
     max_new_tokens: Annotated[int, flag("The length limit.")] = 20,
     temperature: Annotated[float | None, flag("Divides the LM's logits.")] = None,
@@ -44,7 +50,9 @@ def generate(
     away: Annotated[bool, flag("gedi: steer away from the target.", "--away")] = False,
     weight: Annotated[float | None, flag("fudge: the weight of the guide.")] = None,
     step_size: Annotated[float | None, flag("pplm: the length of a gradient step.")] = None,
-    batch_size: Annotated[int | None, flag("Prompts at once. Changes speed and memory, not the texts.")] = None,
+    batch_size: Annotated[
+        int | None, flag("Prompts at once. Changes speed and memory, not the texts.")
+    ] = None,
     seed: Annotated[int, flag("For the methods that sample.")] = 0,
     device: Annotated[str | None, flag("cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,
     dtype: Annotated[str, flag("float32, bfloat16 or float16. The last two change the texts.")] = "float32",
@@ -57,9 +65,13 @@ def generate(
     check_count("--max-new-tokens", max_new_tokens)
     rows = [(text, None) for text in prompt or []] + (read_prompts(prompts) if prompts else [])
     if not rows:
-        raise CtgenError('give a prompt or --prompts FILE, as in: ctgen generate "The film was" --target negative')
+        raise CtgenError(
+            'give a prompt or --prompts FILE, as in: ctgen generate "The film was" --target negative'
+        )
     if output and (output.is_dir() or not output.parent.is_dir()):
-        raise CtgenError(f"cannot write {output}: " + ("it is a folder" if output.is_dir() else "no such folder"))
+        raise CtgenError(
+            f"cannot write {output}: " + ("it is a folder" if output.is_dir() else "no such folder")
+        )
     if output and prompts and output.exists() and output.samefile(prompts):
         raise CtgenError("--output and --prompts name the same file")
     texts, targets = [text for text, _ in rows], [own or target for _, own in rows]

@@ -10,17 +10,26 @@ import ctgen
 
 def train(
     source: Annotated[
-        str, typer.Argument(metavar="TASK|FILE", help="emotion, amazon, cls, or a file with text and label columns.")
+        str,
+        typer.Argument(
+            metavar="TASK|FILE", help="emotion, amazon, cls, or a file with text and label columns."
+        ),
     ],
-    output: Annotated[Path | None, typer.Option(help="The folder to train into. It then serves as --task.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The folder to train into. It then serves as --task.")
+    ] = None,
     preset: Annotated[
         str | None, typer.Option(help="small, paper or head. [default: small for a task, head for a file]")
     ] = None,
     part: Annotated[list[str] | None, typer.Option(help="Train only this part. May be repeated.")] = None,
     lm: Annotated[str | None, typer.Option(help="head, paper: the pretrained LM to start from.")] = None,
-    classifier: Annotated[str | None, typer.Option(help="paper: the pretrained encoder to start from.")] = None,
+    classifier: Annotated[
+        str | None, typer.Option(help="paper: the pretrained encoder to start from.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="For initial weights and the order of batches.")] = 0,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda, cuda:N or mps. [default: cuda if present]")
+    ] = None,
 ) -> None:
     """Train the LM, guides and oracles of a task. The same command resumes an interrupted run."""
     from ctgen.models.devices import keep_freed_memory

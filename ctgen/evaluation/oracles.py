@@ -21,7 +21,9 @@ def verdicts(oracle: Guide, texts: Sequence[str], targets: Sequence[Target]) -> 
     return in_class(log_probs, wanted), of_targets(log_probs, wanted).exp()
 
 
-def surprise(lm: TransformerLM, prompts: Sequence[str], continuations: Sequence[str]) -> tuple[Tensor, Tensor]:
+def surprise(
+    lm: TransformerLM, prompts: Sequence[str], continuations: Sequence[str]
+) -> tuple[Tensor, Tensor]:
     """Each continuation's negative log-likelihood given its prompt, and its number of tokens.
 
     A token that spans the join counts as continuation. A text's first token has no prediction.
@@ -38,6 +40,8 @@ def surprise(lm: TransformerLM, prompts: Sequence[str], continuations: Sequence[
     total, tokens = torch.zeros(2, len(rows), device=lm.device)
     for group in similar_lengths([len(row) for row in rows], padding=256, tokens=4096):
         texts = Texts.from_lists([rows[i] for i in group], lm.device)
-        scored = texts.mask & (texts.positions >= texts.tokens.new_tensor([starts[i] for i in group])[:, None])
+        scored = texts.mask & (
+            texts.positions >= texts.tokens.new_tensor([starts[i] for i in group])[:, None]
+        )
         total[group], tokens[group] = -(lm.token_log_probs(texts) * scored).sum(1), scored.sum(1).float()
     return total, tokens

@@ -47,7 +47,9 @@ def evaluate(
 
     Perplexity is the geometric mean of the texts' own perplexities. A metric that no text has is None.
     """
-    rows, others = ([vars(r) if isinstance(r, Result) else r for r in each] for each in (results, against or ()))
+    rows, others = (
+        [vars(r) if isinstance(r, Result) else r for r in each] for each in (results, against or ())
+    )
     if not rows:
         raise CtgenError("there are no results to evaluate")
     if against is not None and _questions(rows) != _questions(others):

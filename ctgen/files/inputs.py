@@ -29,7 +29,9 @@ def read_labelled(path: Path) -> list[tuple[str, str]]:
     rows = read_table(path, ["text", "label"])
     for column in ("label", "text"):
         if lines := [line for line, row in rows if not row[column]]:
-            raise CtgenError(f"{path}: the {column} is missing in {len(lines)} row(s), first on line {lines[0]}")
+            raise CtgenError(
+                f"{path}: the {column} is missing in {len(lines)} row(s), first on line {lines[0]}"
+            )
     spelling: dict[str, str] = {}
     for label, _ in Counter(row["label"] for _, row in rows).most_common():
         spelling.setdefault(label.casefold(), label)

@@ -81,7 +81,9 @@ def read_results(path: Path) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for line, row in json_lines(path):
         if row.get("format", FORMAT) != FORMAT:
-            raise CtgenError(f"{path} has format {row['format']}, and this ctgen reads format {FORMAT}; upgrade ctgen")
+            raise CtgenError(
+                f"{path} has format {row['format']}, and this ctgen reads format {FORMAT}; upgrade ctgen"
+            )
         for name in ("prompt", "text"):
             if not isinstance(row.get(name), str):
                 raise CtgenError(f"{path}, line {line}: '{name}' is missing, or is not text")

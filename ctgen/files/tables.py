@@ -114,7 +114,7 @@ def _named_rows(
     for line, cells in grid[start + 1 :]:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise CtgenError(
-                f"{path}, line {line}: more cells than the header has; put text with a separator in double quotes"
+                f"{path}, line {line}: more cells than the header has; quote text that holds a separator"
             )
         if any(cell.strip() for cell in cells) and [_name(cell) for cell in cells] != header:
             named = dict(zip(header, cells, strict=False))

@@ -12,7 +12,9 @@ from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
 
 
-def beams(job: Job, prior: WithPrior, reader: Reader, texts: Texts, sampled: bool) -> tuple[Texts, Tensor, Tensor]:
+def beams(
+    job: Job, prior: WithPrior, reader: Reader, texts: Texts, sampled: bool
+) -> tuple[Texts, Tensor, Tensor]:
     """The k likeliest finished texts that k beams find. `texts` holds k copies of each of B prompts.
 
     Returns those B · k texts, their log-likelihoods [B, k] (-inf where fewer exist), and the LM steps [B].
@@ -52,10 +54,12 @@ def beams(job: Job, prior: WithPrior, reader: Reader, texts: Texts, sampled: boo
         done_tokens = torch.cat([done_tokens, ended.tokens])[source]
         done_lengths = torch.cat([done_lengths, ended.lengths])[source]
 
-        # The k best that go on become the beams. Scores only fall, so a beam below all finished texts is dead.
+        # The k best that go on are the beams. Scores only fall, so one below all finished texts is dead.
         scores, places = totals.masked_fill(ends, -math.inf).topk(k)
         scores = scores.masked_fill(scores < done_scores[:, -1:], -math.inf)
-        texts = texts.branch((first_row + places // width).flatten()).append(offered.gather(1, places).flatten())
+        texts = texts.branch((first_row + places // width).flatten()).append(
+            offered.gather(1, places).flatten()
+        )
 
     own_slots = torch.arange(done_tokens.numel(), device=lm.device).view_as(done_tokens)
     return Texts(done_tokens, done_lengths, own_slots), done_scores, steps

@@ -14,7 +14,9 @@ from ctgen.models.texts import Texts
 def fitting_cc_lm(job: Job, method: str) -> ClassConditionalLM:
     guide = job.guide
     if not isinstance(guide, ClassConditionalLM):
-        raise CtgenError(f"{method} needs a class-conditional LM as its guide, such as sentiment-cc-lm; {guide.name} is not one")
+        raise CtgenError(
+            f"{method} needs a class-conditional LM, such as sentiment-cc-lm, and not {guide.name}"
+        )
     if not guide.lm.shares_vocabulary(job.lm):
         raise CtgenError(f"{method} needs one vocabulary, and those of {guide.name} and {job.lm.name} differ")
     guide.lm.check_same_device(job.lm)

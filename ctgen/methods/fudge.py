@@ -45,12 +45,16 @@ class FUDGE(WithPrior):
             row, column = log_prior.isfinite().nonzero().unbind(1)
             tried = texts[row].append(candidates[row, column], slots=spare + row * k + column)
             scores = torch.full_like(log_prior, -math.inf)
-            scores[row, column] = log_prior[row, column] + self.weight * of_targets(score(tried), targets[rows[row]])
+            scores[row, column] = log_prior[row, column] + self.weight * of_targets(
+                score(tried), targets[rows[row]]
+            )
             asked[rows] += log_prior.isfinite().sum(1)
             # Where the guide rules out every candidate, the LM decides. Noise goes by token id, not by rank,
             # so that two nearly tied candidates may swap places without changing the draw.
             scores = torch.where(scores.isfinite().any(1, keepdim=True), scores, log_prior)
-            by_token = scores.new_full((len(rows), job.lm.vocab_size), -math.inf).scatter(1, candidates, scores)
+            by_token = scores.new_full((len(rows), job.lm.vocab_size), -math.inf).scatter(
+                1, candidates, scores
+            )
             return draw(by_token, keys_for(texts, seeds[rows]))
 
         texts = token_by_token(job, prompts, choose)

@@ -17,7 +17,9 @@ from ctgen.models.cclm import ClassConditionalLM, class_logits
 from ctgen.models.texts import Texts
 
 
-def code_posterior(guide: ClassConditionalLM, so_far: Tensor, next_log_probs: Tensor, lengths: Tensor) -> Tensor:
+def code_posterior(
+    guide: ClassConditionalLM, so_far: Tensor, next_log_probs: Tensor, lengths: Tensor
+) -> Tensor:
     """log P(code | text + v): [M, codes, V].
 
     `so_far` [M, codes] is each text's log-likelihood under each code, `next_log_probs` [M, codes, V] the
@@ -70,7 +72,9 @@ class GeDi(Method):
     def steer(self, lm_log_probs: Tensor, posterior: Tensor, own: Tensor) -> Tensor:
         """The weighted and filtered scores, [M, V]. `own` [M] is the target's place among the codes."""
         is_own = (torch.arange(posterior.shape[1], device=own.device) == own[:, None])[..., None]
-        inside, outside = (posterior.masked_fill(other, -math.inf).logsumexp(1) for other in (~is_own, is_own))
+        inside, outside = (
+            posterior.masked_fill(other, -math.inf).logsumexp(1) for other in (~is_own, is_own)
+        )
         bias = 2.0 * self.away if self.class_bias is None else self.class_bias
         wanted = nn.functional.logsigmoid((outside - inside if self.away else inside - outside) + bias)
         tau = self.tau / (self.tau + (1 - self.tau) * math.exp(-bias))

@@ -49,7 +49,9 @@ class Step:
         return states[:, 0], longer
 
 
-AttributeLoss = Callable[[Tensor, Tensor, Past], Tensor]  # (log q, last state, past with the last token) -> [M]
+AttributeLoss = Callable[
+    [Tensor, Tensor, Past], Tensor
+]  # (log q, last state, past with the last token) -> [M]
 
 
 def words_loss(bags: Tensor) -> AttributeLoss:
@@ -58,7 +60,7 @@ def words_loss(bags: Tensor) -> AttributeLoss:
 
 
 def head_loss(step: Step, head: HeadGuide, earlier_states: Tensor, targets: Tensor) -> AttributeLoss:
-    """-log p(target | text + one more token). That token is q's expected embedding, which has a gradient."""
+    """-log p(target | text + one more token). That token is q's mean embedding, which has a gradient."""
 
     def loss(log_q: Tensor, state: Tensor, past: Past) -> Tensor:
         lengths, table = step.texts.lengths[:, None], step.lm.model.get_input_embeddings().weight
@@ -141,7 +143,8 @@ class PPLM(WithPrior):
                 loss = total_loss(step, [(x[:, 0], x[:, 1]) for x in layers], attribute, self.kl_weight)
                 gradients = torch.autograd.grad(loss.sum(), layers)
             layers = [
-                layer.detach() + normalised_step(g * movable[:, None, None, :, None], self.step_size or 0, self.gamma or 0)
+                layer.detach()
+                + normalised_step(g * movable[:, None, None, :, None], self.step_size or 0, self.gamma or 0)
                 for layer, g in zip(layers, gradients, strict=True)
             ]
         return [(layer[:, 0], layer[:, 1]) for layer in layers]
@@ -172,8 +175,12 @@ class PPLM(WithPrior):
             return draw(keep_top_k(fused, self.top_k), keys_for(texts, seeds[rows]))
 
         m = settings.iterations or 0
-        passes = 2 + m * (1 if bags is not None else 2)  # forward ones; each of the m also has a backward pass
-        return [Continuation(new, passes * len(new), m * len(new)) for new in token_by_token(job, prompts, choose)]
+        passes = 2 + m * (
+            1 if bags is not None else 2
+        )  # forward ones; each of the m also has a backward pass
+        return [
+            Continuation(new, passes * len(new), m * len(new)) for new in token_by_token(job, prompts, choose)
+        ]
 
 
 def past_of(lm: TransformerLM, texts: Texts) -> Past:
@@ -181,7 +188,11 @@ def past_of(lm: TransformerLM, texts: Texts) -> Past:
     width = int(texts.lengths.max())
     positions = texts.positions[:width] - (width + 1 - texts.lengths)[:, None]
     mask, positions = (positions >= 0).long(), positions.clamp(min=0)
-    inputs = {"input_ids": texts.tokens.gather(1, positions), "position_ids": positions, "attention_mask": mask}
+    inputs = {
+        "input_ids": texts.tokens.gather(1, positions),
+        "position_ids": positions,
+        "attention_mask": mask,
+    }
     return run_with_past(lm.model.base_model, [], **inputs)[1]
 
 

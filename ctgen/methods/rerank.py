@@ -15,6 +15,7 @@ from ctgen.methods.base import Continuation, Job, token_by_token
 from ctgen.methods.beam import beams
 from ctgen.methods.draws import draw, draw_nucleus, keys_for
 from ctgen.methods.prior import WithPrior
+from ctgen.models.devices import check_memory
 from ctgen.models.guide import in_class, of_targets
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts, scramble
@@ -72,6 +73,13 @@ class Rerank(WithPrior):
         check_number("alpha", self.alpha, 0, 1)
         check_number("top_p", self.top_p, 0, 1, exclude_low=True)
 
+    def check(self, job: Job) -> None:
+        texts = min(job.batch_size, len(job.requests)) * (self.proposals or PROPOSALS[self.proposer])
+        width = max(len(request.prompt) for request in job.requests) + job.max_new_tokens
+        cache = width * (job.lm.slot_bytes() + job.guide.slot_bytes(job.lm))
+        needed = texts * (cache + 32 * job.lm.vocab_size)  # a step holds a few copies of the logits
+        check_memory(needed, job.lm.device, "the pool", "use fewer proposals or a smaller batch")
+
     def decode(self, job: Job) -> list[Continuation]:
         return [
             Continuation(
@@ -96,7 +104,9 @@ class Rerank(WithPrior):
             found = log_likelihood[i].isfinite().nonzero()[:, 0]
             proposals = texts[i * n + found]
             token_ids = [row[len(request.prompt) :] for row in proposals.tolist()]
-            pools.append(Pool(token_ids, log_likelihood[i, found], score(proposals), int(steps[i]), keys[i : i + 1]))
+            pools.append(
+                Pool(token_ids, log_likelihood[i, found], score(proposals), int(steps[i]), keys[i : i + 1])
+            )
         return pools
 
     def _nucleus(self, job: Job, reader: Reader, prompts: Texts) -> tuple[Texts, Tensor, Tensor]:

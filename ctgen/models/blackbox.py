@@ -26,7 +26,12 @@ class BlackBoxLM(LanguageModel):
     top_k_only = True
 
     def __init__(
-        self, top_log_probs: TopLogProbs, tokenizer: Any, *, max_length: int | None = None, device: Device = "cpu"
+        self,
+        top_log_probs: TopLogProbs,
+        tokenizer: Any,
+        *,
+        max_length: int | None = None,
+        device: Device = "cpu",
     ) -> None:
         self.top_log_probs, self.tokenizer, self.max_length = top_log_probs, tokenizer, max_length
         self.device, self.vocab_size = pick_device(device), len(tokenizer)
@@ -36,7 +41,9 @@ class BlackBoxLM(LanguageModel):
         return self.tokenizer.encode(text)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return self.tokenizer.decode(
+            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
 
     def next_logits(self, texts: Texts) -> Tensor:
         answers = self.top_log_probs(texts.tolist())

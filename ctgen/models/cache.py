@@ -97,6 +97,8 @@ class SlotCache:
             layer.window, layer.fresh = window, fresh
         positions, slots = positions[:, -fresh:], window[:, -fresh:]
         tokens = texts.tokens.gather(1, positions)
-        states = _run(self.body, self.past, input_ids=tokens, attention_mask=real.long(), position_ids=positions)
+        states = _run(
+            self.body, self.past, input_ids=tokens, attention_mask=real.long(), position_ids=positions
+        )
         self.states[slots] = states.float()
         self.holds[slots] = fingerprints.gather(1, positions)

@@ -54,7 +54,9 @@ class ClassConditionalLM(Guide):
 
     def log_likelihood(self, codes: Sequence[Sequence[int]], rows: Sequence[Sequence[int]]) -> Tensor:
         """log p(rows[i] | codes[i]): [M]."""
-        texts = Texts.from_lists([[*code, *row] for code, row in zip(codes, rows, strict=True)], self.lm.device)
+        texts = Texts.from_lists(
+            [[*code, *row] for code, row in zip(codes, rows, strict=True)], self.lm.device
+        )
         self.lm.check_fits(texts.tokens.shape[1], 0)
         starts = torch.tensor([len(code) for code in codes], device=self.lm.device)
         return (self.lm.token_log_probs(texts) * (texts.positions >= starts[:, None])).sum(1)

@@ -37,6 +37,10 @@ class HeadGuide(Guide):
         weight, bias = self.weight.to(mean_states.dtype), self.bias.to(mean_states.dtype)
         return nn.functional.linear(mean_states, weight, bias).log_softmax(-1)
 
+    def judge(self, texts: Texts, mean_states: Tensor) -> Tensor:
+        """The verdict on `texts`. A subclass may look at their tokens too."""
+        return self.classify(mean_states)
+
     def check_prompt(self, prompt: str, new_tokens: int) -> None:
         self.backbone.check_fits(len(self.backbone.encode(prompt)), new_tokens)
 
@@ -53,14 +57,17 @@ class HeadGuide(Guide):
             batch = Texts.from_lists([rows[i] for i in group], self.backbone.device)
             body = self.backbone.model.base_model
             states = body(input_ids=batch.tokens, attention_mask=batch.mask.long(), use_cache=False)[0]
-            result[group] = self.classify((states.float() * batch.mask[..., None]).sum(1) / batch.lengths[:, None])
+            means = (states.float() * batch.mask[..., None]).sum(1) / batch.lengths[:, None]
+            result[group] = self.judge(batch, means)
         return result
 
     def sits_on(self, lm: LanguageModel) -> bool:
         return isinstance(lm, TransformerLM) and lm.fingerprint == self.backbone.fingerprint
 
     def slot_bytes(self, lm: LanguageModel) -> int:
-        return 0 if self.sits_on(lm) or not self.backbone.shares_vocabulary(lm) else self.backbone.slot_bytes()
+        return (
+            0 if self.sits_on(lm) or not self.backbone.shares_vocabulary(lm) else self.backbone.slot_bytes()
+        )
 
     def open(self, reader: Reader) -> Scorer:
         lm = reader.lm
@@ -71,9 +78,11 @@ class HeadGuide(Guide):
 
         def score(texts: Texts) -> Tensor:
             ended = lm.is_end(texts.at_end(texts.tokens)) & (texts.lengths > 1)
-            texts = Texts(texts.tokens, texts.lengths - ended.long(), texts.slots)  # the end token is not text
+            texts = Texts(
+                texts.tokens, texts.lengths - ended.long(), texts.slots
+            )  # the end token is not text
             if isinstance(own, CachedReader):
-                return self.classify(own.mean_state(texts))
+                return self.judge(texts, own.mean_state(texts))
             return self.log_probs_of_tokens(texts.tolist())
 
         return score

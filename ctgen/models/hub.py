@@ -1,7 +1,7 @@
-"""Reading transformers checkpoints, from the hub or a folder: no pickle, no remote code, errors of one line."""
+"""Reading transformers checkpoints, from the hub or a folder: no pickle, no remote code, short errors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +32,13 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _fetch(loader: Any, source: str, **options: Any) -> Any:
-    """A copy on this machine comes first, so that no run waits for the network."""
+def _fetch(loader: Any, source: str, whole: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
+    """A whole copy on this machine comes first, so that no run waits for the network."""
     options["trust_remote_code"] = False
     with quiet():
-        try:
-            return loader.from_pretrained(source, local_files_only=True, **options)
-        except Exception:
-            pass
+        with suppress(Exception):
+            if whole(local := loader.from_pretrained(source, local_files_only=True, **options)):
+                return local
         try:
             return loader.from_pretrained(source, **options)
         except Exception as error:
@@ -48,8 +47,11 @@ def _fetch(loader: Any, source: str, **options: Any) -> Any:
 
 
 def load_tokenizer(source: str) -> Any:
-    tokenizer = _fetch(transformers.AutoTokenizer, source)
-    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+    def whole(tokenizer: Any) -> bool:
+        """Given a model's config and no vocabulary, transformers makes a tokenizer of special tokens alone."""
+        return len(tokenizer) > len(tokenizer.all_special_tokens)
+
+    if not whole(tokenizer := _fetch(transformers.AutoTokenizer, source, whole)):
         raise CtgenError(f"'{source}' has no tokenizer files")
     return tokenizer
 

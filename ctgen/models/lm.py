@@ -50,7 +50,7 @@ class LanguageModel(ABC):
         return (tokens[..., None] == self._end_tokens).any(-1)
 
     def continuation(self, prompt: Sequence[int], tokens: Sequence[int]) -> str:
-        """The text that `tokens` add. Decoded alone they would lose their leading space in some tokenizers."""
+        """The text that `tokens` add. Decoded alone, they may lose their leading space."""
         head, whole = self.decode(prompt), self.decode([*prompt, *tokens])
         return whole[len(head) :] if whole.startswith(head) else self.decode(tokens)
 

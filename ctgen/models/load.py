@@ -13,6 +13,7 @@ from ctgen.models import folders, hub, kernels
 from ctgen.models.cclm import ClassConditionalLM
 from ctgen.models.classifier import Classifier
 from ctgen.models.devices import Device, pick_device
+from ctgen.models.evidence import HeadWithNgrams
 from ctgen.models.function import FunctionGuide
 from ctgen.models.guide import Guide
 from ctgen.models.head import HeadGuide
@@ -26,7 +27,9 @@ SHIPPED_GUIDES = ("sentiment-head", "sentiment-cc-lm", "topic-cc-lm")  # all on 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
-def load_lm(source: str | Path = DEFAULT_LM, *, device: Device = None, dtype: str = "float32") -> TransformerLM:
+def load_lm(
+    source: str | Path = DEFAULT_LM, *, device: Device = None, dtype: str = "float32"
+) -> TransformerLM:
     """A causal language model, from its hub id or its folder."""
     return _transformer(str(source), pick_device(device), _dtype(dtype))
 
@@ -101,9 +104,13 @@ def _trained_guide(folder: Path, device: torch.device, dtype: torch.dtype) -> Gu
         return _classifier(base, device, dtype)
     if kind == "cc-lm":
         lm = _transformer(base, device, dtype, adapter=folder if manifest["adapter"] else None)
-        return ClassConditionalLM(lm, labels, **{key: manifest[key] for key in ("true_false", "scale", "bias")})
+        return ClassConditionalLM(
+            lm, labels, **{key: manifest[key] for key in ("true_false", "scale", "bias")}
+        )
     if kind == "head":
-        return HeadGuide(_transformer(base, device, dtype), labels=labels, **folders.read_tensors(folder))
+        tensors = folders.read_tensors(folder)
+        head = HeadWithNgrams if "table" in tensors else HeadGuide
+        return head(_transformer(base, device, dtype), labels=labels, **tensors)
     if kind == "ngrams":
         return NgramClassifier(labels=labels, **folders.read_tensors(folder))
     raise CtgenError(f"{folder} holds a model of kind '{kind}', which is not a guide")

@@ -1,4 +1,4 @@
-"""A linear classifier on hashed word n-grams: the small tasks' oracle, and a teacher for their guides."""
+"""A linear classifier on hashed word n-grams: the small tasks' oracle."""
 
 from collections.abc import Sequence
 from typing import Any

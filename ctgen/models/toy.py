@@ -26,7 +26,7 @@ _REVIEWS = {
     "plot": {"was": 1.0},
     "was": {"dull": 0.35, "fine": 0.3, "not": 0.2, "truly": 0.15},
     "fine": {END: 0.6, "but": 0.4},
-    "but": {"dull": 0.9, "great": 0.1},
+    "but": {"dull": 1.0},
     "not": {"great": 0.7, "dull": 0.3},
     "truly": {"great": 0.6, "dull": 0.4},
     "dull": {END: 1.0},
@@ -78,7 +78,9 @@ class ToyLM(LanguageModel):
         table = self.next_word(tuple(self.words[token] for token in tokens))
         probs = [table.get(word, 0.0) for word in self.words]
         if min(probs) < 0 or not math.isclose(sum(probs), 1, abs_tol=1e-6):
-            raise CtgenError(f"the probabilities after {self.decode(tokens)!r} are not a distribution over the words")
+            raise CtgenError(
+                f"the probabilities after {self.decode(tokens)!r} are not a distribution over the words"
+            )
         return probs
 
     def next_logits(self, texts: Texts) -> Tensor:
@@ -94,7 +96,9 @@ class ToyLM(LanguageModel):
             if len(tokens) == max_new_tokens or tokens[-1:] == self.end_tokens:
                 finished[tokens] = p
             else:
-                growing |= {(*tokens, v): p * q for v, q in enumerate(self.next_probs([*start, *tokens])) if q}
+                growing |= {
+                    (*tokens, v): p * q for v, q in enumerate(self.next_probs([*start, *tokens])) if q
+                }
             if len(finished) > MAX_TEXTS:
                 raise CtgenError(f"more than {MAX_TEXTS:,} texts to list; use fewer words or tokens")
         return finished
@@ -138,7 +142,9 @@ class ExactGuide(Guide):
                 self._known[tokens] = self.guide([self.lm.decode(tokens)])[0]
             else:
                 probs = enumerate(self.lm.next_probs(tokens))
-                self._known[tokens] = torch.stack([p * self._expected((*tokens, v)) for v, p in probs if p]).sum(0)
+                self._known[tokens] = torch.stack(
+                    [p * self._expected((*tokens, v)) for v, p in probs if p]
+                ).sum(0)
         return self._known[tokens]
 
     def _of_tokens(self, rows: Sequence[Sequence[int]]) -> Tensor:

@@ -43,7 +43,9 @@ class TransformerLM(LanguageModel):
         return self.tokenizer.encode(text, verbose=False)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return self.tokenizer.decode(
+            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
 
     def _plain_passes(self, texts: Texts) -> Iterator[tuple[Texts, Tensor]]:
         """Padding is on the right, where a causal model cannot see it."""
@@ -153,4 +155,6 @@ class CachedReader(Reader):
         """The last-layer states, averaged over each text: [M, width]."""
         self.cache.fill(texts)
         slots = texts.slots.masked_fill(~texts.mask, self.cache.padding)
-        return nn.functional.embedding_bag(slots, self.cache.states, mode="mean", padding_idx=self.cache.padding)
+        return nn.functional.embedding_bag(
+            slots, self.cache.states, mode="mean", padding_idx=self.cache.padding
+        )

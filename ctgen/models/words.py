@@ -26,6 +26,8 @@ class BagOfWords(Guide):
         ]
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        counts = [[len(set(pattern.findall(text.casefold()))) for pattern in self._patterns] for text in texts]
+        counts = [
+            [len(set(pattern.findall(text.casefold()))) for pattern in self._patterns] for text in texts
+        ]
         n = torch.tensor(counts, device=torch.device("cpu"))
         return ((n + 0.05) / (n + 1)).log()

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ctgen.models import folders
+from ctgen.models import folders, kernels
 from ctgen.training.corpus import Example
 from ctgen.training.job import Job, Manifest
 from ctgen.training.language import ClassConditioning, encode, load_for_training
@@ -58,6 +58,8 @@ def train_adapter(job: Job, examples: Sequence[Example], folder: Path, true_fals
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.float()
+    if dtype == torch.float32:
+        kernels.tune(model)
 
     conditioning = ClassConditioning(model, tokenizer, job.splits.labels, true_false)
     rows = encode(tokenizer, examples, job.preset.context - conditioning.code_length, end=False)

@@ -33,7 +33,9 @@ def accuracy(guide: Guide, examples: Sequence[Example], limit: int) -> Manifest:
     right = 0
     for group in similar_lengths([len(text) for text in texts], padding=2000, tokens=20_000):
         guesses = guide.log_probs([texts[i] for i in group]).argmax(1).tolist()
-        right += sum(guide.labels[guess] == examples[i].label for i, guess in zip(group, guesses, strict=True))
+        right += sum(
+            guide.labels[guess] == examples[i].label for i, guess in zip(group, guesses, strict=True)
+        )
     return {"accuracy": round(right / len(examples), 4), "texts": len(examples)}
 
 
@@ -42,7 +44,10 @@ def perplexity(lm: TransformerLM, examples: Sequence[Example], limit: int) -> Ma
     total = torch.zeros((), device=lm.device)
     for group in similar_lengths([len(row) for row in rows], padding=256, tokens=4096):
         total += lm.token_log_probs(Texts.from_lists([rows[i] for i in group], lm.device)).sum()
-    return {"perplexity": round(math.exp(-total.item() / sum(len(row) - 1 for row in rows)), 1), "texts": len(rows)}
+    return {
+        "perplexity": round(math.exp(-total.item() / sum(len(row) - 1 for row in rows)), 1),
+        "texts": len(rows),
+    }
 
 
 def summary(manifest: Manifest) -> str:

@@ -7,53 +7,67 @@ import torch
 from torch import Tensor, nn
 
 from ctgen.models import folders, hub
+from ctgen.models.evidence import evidence
 from ctgen.models.head import running_mean
+from ctgen.models.texts import Texts
 from ctgen.training.corpus import Example
 from ctgen.training.job import Job, Manifest
 from ctgen.training.language import encode, load_for_training, save_transformer
-from ctgen.training.linear import token_evidence
+from ctgen.training.linear import fit_token_ngrams
 from ctgen.training.loop import as_batch, fit
 from ctgen.training.losses import prefix_loss, states_of
 
 
 def train_guide(job: Job, folder: Path) -> Manifest:
-    """The task's LM, retrained to classify every prefix by its mean state.
-
-    From one label a review, a small transformer learns the reviews by heart before it learns sentiment.
-    So a preset may distil: an n-gram teacher says how much evidence each token brings, and the guide learns
-    that, from hundreds of answers a review. The mean of its outputs is then the teacher's logit at a typical
-    length, which makes it overconfident on short texts.
-    """
+    """The task's LM, retrained to classify every prefix by its mean state, and perhaps a table of n-grams."""
     model, tokenizer = load_for_training(job.folder / "lm", job.device)
     examples, labels, device, context = job.splits.guide, job.splits.labels, job.device, job.preset.context
     head = nn.Linear(model.config.hidden_size, len(labels), device=device)
     answers = torch.tensor([labels.index(example.label) for example in examples], device=device)
-    rows, unit = encode(tokenizer, examples, 4 * context if job.preset.distil else context, end=False), 1.0
-    if job.preset.distil:
-        evidence = token_evidence(rows, answers.tolist(), len(labels))
-        unit = torch.cat(evidence).std().item()
-        evidence = [piece / unit for whole in evidence for piece in whole.split(context)]
-        rows = [row[start : start + context] for row in rows for start in range(0, len(row), context)]
+    rows = encode(tokenizer, examples, context, end=False)
+
+    def logits_of(texts: Texts) -> Tensor:
+        return head(running_mean(states_of(model, texts))).float()
 
     def loss_of(batch: list[int]) -> Tensor:
         texts = as_batch([rows[i] for i in batch], device)
-        states = states_of(model, texts)
-        if job.preset.distil:
-            taught = torch.cat([evidence[i] for i in batch]).to(device)
-            return nn.functional.mse_loss(head(states).float()[texts.mask], taught)
-        return prefix_loss(head(running_mean(states)).float(), texts.lengths, answers[batch])
+        return prefix_loss(logits_of(texts), texts.lengths, answers[batch])
 
     both = nn.ModuleDict({"model": model, "head": head})
     fit(both, loss_of, [len(row) for row in rows], job.preset.guide, folder, job.seed)
+    tensors: dict[str, Tensor] = {"weight": head.weight, "bias": head.bias}
+    if job.preset.ngrams:
+        table = fit_token_ngrams(
+            encode(tokenizer, examples, 4 * context, end=False), answers.tolist(), len(labels)
+        )
+        opinions = []
+        with torch.no_grad():
+            for row in encode(tokenizer, job.splits.validation, context, end=False):
+                text = Texts.from_lists([row], device)
+                opinions.append(
+                    [logits_of(text)[0, -1].tolist(), evidence(table.to(device), text)[0].tolist()]
+                )
+        deep, wide = _shares(torch.tensor(opinions), [labels.index(e.label) for e in job.splits.validation])
+        tensors = {"weight": deep * head.weight, "bias": deep * head.bias, "table": wide * table}
     save_transformer(model, tokenizer, folder)
-    folders.write_tensors(folder, {"weight": head.weight * unit, "bias": head.bias * unit})
+    folders.write_tensors(folder, tensors)
     return {"kind": "head", "labels": labels}
+
+
+def _shares(opinions: Tensor, answers: list[int]) -> list[float]:
+    """The weights under which two classifiers' logits, [texts, 2, labels], best add up."""
+    pairs = torch.cartesian_prod(*[torch.linspace(0.1, 2, 20)] * 2)
+    losses = [nn.functional.cross_entropy(pair @ opinions, torch.tensor(answers)) for pair in pairs]
+    return pairs[torch.stack(losses).argmin()].tolist()
 
 
 def train_encoder(job: Job, examples: Sequence[Example], folder: Path) -> Manifest:
     """Fine-tune the preset's pretrained classifier on finished texts."""
     source, labels = str(job.preset.pretrained_classifier), job.splits.labels
-    model, tokenizer = hub.load_untrained_classifier(source, labels).to(job.device), hub.load_tokenizer(source)
+    model, tokenizer = (
+        hub.load_untrained_classifier(source, labels).to(job.device),
+        hub.load_tokenizer(source),
+    )
     texts = [example.text for example in examples]
     rows = tokenizer(texts, truncation=True, max_length=job.preset.context)["input_ids"]
     answers = torch.tensor([labels.index(example.label) for example in examples], device=job.device)

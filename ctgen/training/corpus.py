@@ -42,7 +42,9 @@ def deduplicate(examples: Iterable[Example]) -> list[Example]:
     for example in examples:
         copies[_key(example.text)].append(example)
     groups = (copies[key] for key in sorted(copies))
-    return [min(group, key=lambda e: (e.text, e.title)) for group in groups if len({e.label for e in group}) == 1]
+    return [
+        min(group, key=lambda e: (e.text, e.title)) for group in groups if len({e.label for e in group}) == 1
+    ]
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -52,9 +54,13 @@ def fingerprint(examples: Sequence[Example]) -> str:
 def checked_labels(examples: Sequence[Example]) -> list[str]:
     counts = Counter(example.label for example in examples)
     if len(counts) == 1:
-        raise CtgenError(f"every row has the label '{examples[0].label}'; training needs at least two classes")
+        raise CtgenError(
+            f"every row has the label '{examples[0].label}'; training needs at least two classes"
+        )
     if len(examples) < MIN_ROWS:
-        raise CtgenError(f"too few rows: {len(examples)} distinct texts, and training needs at least {MIN_ROWS}")
+        raise CtgenError(
+            f"too few rows: {len(examples)} distinct texts, and training needs at least {MIN_ROWS}"
+        )
     if rare := [f"'{label}' ({n})" for label, n in sorted(counts.items()) if n < MIN_PER_LABEL]:
         listed = ", ".join(rare[:5]) + (f" and {len(rare) - 5} more" if len(rare) > 5 else "")
         raise CtgenError(f"too few rows for the label {listed}; each label needs at least {MIN_PER_LABEL}")

@@ -18,7 +18,7 @@ class Preset:
     cc_lm: Schedule
     guide: Schedule
     context: int = 256  # tokens
-    distil: bool = False  # the guide learns from an n-gram teacher, not from the labels
+    ngrams: bool = False  # the guide adds a table of token n-grams to its transformer
     pretrained_lm: str | None = None  # None: a small GPT-2 with its own tokenizer, from scratch
     pretrained_classifier: str | None = None  # None: a left-to-right guide and an n-gram oracle
     rows_per_split: int = 18_000  # taken from the hub

@@ -107,7 +107,9 @@ class ClassConditioning(nn.Module):
         if lm_weight == 1:  # the rival codes play no part
             codes, own = [[rivals[o]] for rivals, o in zip(codes, own, strict=True)], [0] * len(own)
         device = self.scale.device
-        texts = as_batch([code + row for rivals, row in zip(codes, rows, strict=True) for code in rivals], device)
+        texts = as_batch(
+            [code + row for rivals, row in zip(codes, rows, strict=True) for code in rivals], device
+        )
         starts = torch.tensor([len(code) for rivals in codes for code in rivals], device=device)
         sums = log_likelihood(self.model, texts, starts).view(len(rows), -1)
         tokens = torch.tensor([len(row) for row in rows], device=device)

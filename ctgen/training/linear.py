@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from ctgen.models import folders
 from ctgen.models.classifier import similar_lengths
+from ctgen.models.evidence import BUCKETS, ngram_buckets
 from ctgen.models.head import running_mean
 from ctgen.models.ngrams import NgramClassifier, length_scale, ngram_features
 from ctgen.models.texts import Texts
@@ -25,7 +26,9 @@ from ctgen.training.losses import states_of
 PREFIX_SHARES = (0.25, 0.5, 1.0)  # a search asks about unfinished texts, so a head learns from those too
 
 
-def _fit_sparse(features: Any, scale: Any, answers: Sequence[int], labels: int, intercept: bool) -> tuple[Tensor, Tensor]:
+def _fit_sparse(
+    features: Any, scale: Any, answers: Sequence[int], labels: int, intercept: bool
+) -> tuple[Tensor, Tensor]:
     """One label against the rest, on features weighted by naive Bayes (Wang and Manning 2012).
 
     Returns a weight [features, labels] and a bias [labels]. Features seen in one text only get no weight.
@@ -50,22 +53,13 @@ def fit_ngrams(examples: Sequence[Example], labels: Sequence[str]) -> NgramClass
     return NgramClassifier(*_fit_sparse(features, length_scale(features), answers, len(labels), True), labels)
 
 
-def token_evidence(rows: Sequence[list[int]], answers: Sequence[int], labels: int) -> list[Tensor]:
-    """For each text, [tokens, labels]: the weight of the 1-, 2- and 3-grams that end at each token.
-
-    Scaled so that the mean over a text of typical length is the logit of the classifier fitted here.
-    """
+def fit_token_ngrams(rows: Sequence[list[int]], answers: Sequence[int], labels: int) -> Tensor:
+    """The table of `evidence`: [BUCKETS, labels]."""
     lengths = np.array([len(row) for row in rows])
-    grams = np.zeros((lengths.sum(), 3), dtype=np.int64)
-    for n in range(3):
-        earlier = np.concatenate([([-1] * n + row)[: len(row)] for row in rows]) + 2
-        grams[:, n] = earlier + (grams[:, n - 1] << 20 if n else 0)
-    columns = np.unique(grams.ravel(), return_inverse=True)[1]
+    columns = np.concatenate([ngram_buckets(torch.tensor([row])).flatten() for row in rows])
     owners = np.repeat(np.arange(len(rows)), 3 * lengths)
-    counts = sparse.csr_matrix((np.ones(len(columns)), (owners, columns)))
-    weight, _ = _fit_sparse(counts, 1 / np.sqrt(lengths)[:, None], answers, labels, False)
-    evidence = weight[columns].view(-1, 3, labels).sum(1) * float(np.sqrt(np.median(lengths)))
-    return list((evidence - evidence.mean(1, keepdim=True)).split(lengths.tolist()))
+    counts = sparse.csr_matrix((np.ones(len(columns)), (owners, columns)), shape=(len(rows), BUCKETS))
+    return _fit_sparse(counts, 1 / np.sqrt(lengths)[:, None], answers, labels, False)[0]
 
 
 def train_ngrams(examples: Sequence[Example], labels: list[str], folder: Path) -> Manifest:

@@ -42,10 +42,13 @@ def lm_loss(model: Any, texts: Texts) -> Tensor:
     return -log_likelihood(model, texts, torch.ones_like(texts.lengths)).sum() / (texts.lengths - 1).sum()
 
 
-def cc_lm_loss(sums: Tensor, tokens: Tensor, own: Tensor, scale: Tensor, bias: Tensor, lm_weight: float) -> Tensor:
+def cc_lm_loss(
+    sums: Tensor, tokens: Tensor, own: Tensor, scale: Tensor, bias: Tensor, lm_weight: float
+) -> Tensor:
     """λ · LM loss + (1 - λ) · class loss.
 
-    `sums` [M, codes] is each text's log-likelihood under each code, `tokens` [M] its length and `own` [M] its code.
+    `sums` [M, codes] is each text's log-likelihood under each code, `tokens` [M] its length
+    and `own` [M] its code.
     """
     generative = -(sums.gather(1, own[:, None])[:, 0] / tokens).mean()
     discriminative = nn.functional.cross_entropy(class_logits(sums, tokens[:, None], scale, bias), own)

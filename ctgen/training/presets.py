@@ -10,10 +10,10 @@ from ctgen.training.loop import Schedule
 PRESETS = ("small", "paper", "head")
 
 _SMALL = {
-    # Emotions hang on single words, which a transformer finds better than an n-gram teacher does.
-    "emotion": Preset(Schedule(5, 2e-3, 1024), Schedule(2, 1e-3, 512), Schedule(4, 1e-3, 1024), context=128),
-    "amazon": Preset(Schedule(2, 3e-3), Schedule(1, 1e-3), Schedule(3, 2e-3), distil=True),
-    "cls": Preset(Schedule(4, 3e-3), Schedule(1, 1e-3), Schedule(6, 2e-3), distil=True),
+    # Emotions hang on single words, which a transformer finds better than n-grams do.
+    "emotion": Preset(Schedule(4, 2e-3, 1024), Schedule(1, 1e-3, 256), Schedule(3, 1e-3, 512), context=128),
+    "amazon": Preset(Schedule(1, 2e-3, 1024), Schedule(0.3, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
+    "cls": Preset(Schedule(3, 2e-3, 1024), Schedule(0.8, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
 }
 _PAPER = Preset(
     lm=Schedule(3, 5e-5, 4096, 0.01),

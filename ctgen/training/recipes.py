@@ -29,8 +29,8 @@ from ctgen.training.presets import preset_for
 from ctgen.training.sources import SOURCES, read_source
 
 HELD_OUT = 3000  # texts, at most, behind each card's score
-HEAD_TEXTS = 6000  # more would add little to a linear layer
-ADAPTER_TEXTS = 4000
+HEAD_TEXTS = 4000  # more would add little to a linear layer
+ADAPTER_TEXTS = 2500
 ADAPTER_WORDS = 22
 DEMOS = {"sentiment-head": "amazon", "sentiment-cc-lm": "amazon", "topic-cc-lm": "ag_news"}
 
@@ -45,7 +45,9 @@ class Part:
 
 def _head(job: Job, source: str, folder: Path) -> Manifest:
     lm, splits = load_lm(source, device=job.device), job.splits
-    manifest = train_head(lm, splits.guide[:HEAD_TEXTS], splits.validation, splits.labels, folder, job.preset.context)
+    manifest = train_head(
+        lm, splits.guide[:HEAD_TEXTS], splits.validation, splits.labels, folder, job.preset.context
+    )
     return {**manifest, "base": "../lm" if source == str(job.folder / "lm") else source}
 
 
@@ -58,8 +60,8 @@ def _task_parts(job: Job) -> dict[str, Part]:
         guide = Part(partial(train_encoder, job, splits.guide), other_half, encoder, note)
         oracle = Part(partial(train_encoder, job, splits.oracle), splits.guide, encoder, note)
     else:
-        note = "The guide was distilled from a model of the oracle's family. They share no text and no weights."
-        guide = Part(partial(train_guide, job), other_half, own_lm, note if preset.distil else None)
+        note = "The guide's n-gram table is of the oracle's model family. They share no text and no weights."
+        guide = Part(partial(train_guide, job), other_half, own_lm, note if preset.ngrams else None)
         oracle = Part(partial(train_ngrams, splits.oracle, splits.labels), splits.guide, None, guide.note)
     return {
         "lm": Part(partial(train_lm, job, splits.guide), splits.test, preset.pretrained_lm),
@@ -68,7 +70,9 @@ def _task_parts(job: Job) -> dict[str, Part]:
         "oracle-lm": Part(partial(train_lm, job, splits.oracle), splits.test, preset.pretrained_lm),
         "head": Part(partial(_head, job, str(job.folder / "lm")), splits.test, f"{own_lm}, frozen"),
         "cc-lm": Part(partial(train_cc_lm, job, lm_weight=1.0), splits.test, own_lm),
-        "cc-lm-classloss": Part(partial(train_cc_lm, job, lm_weight=CLASS_LOSS_LM_WEIGHT), splits.test, own_lm),
+        "cc-lm-classloss": Part(
+            partial(train_cc_lm, job, lm_weight=CLASS_LOSS_LM_WEIGHT), splits.test, own_lm
+        ),
     }
 
 
@@ -117,7 +121,9 @@ def _claim(folder: Path, settings: Manifest) -> None:
     """Make `folder` this run's, unless it holds something else."""
     if (folder / TASK_FILE).is_file():
         before = folders.read_manifest(folder, TASK_FILE)
-        if changed := [key for key, value in json.loads(json.dumps(settings)).items() if before.get(key) != value]:
+        if changed := [
+            key for key, value in json.loads(json.dumps(settings)).items() if before.get(key) != value
+        ]:
             raise CtgenError(f"{folder} holds a run with other {changed[0]}; choose another --output")
     elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise CtgenError(f"{folder} exists and is not a ctgen training folder; choose another --output")
@@ -187,7 +193,11 @@ def train(
     for pretrained in filter(None, (settings.pretrained_lm, settings.pretrained_classifier)):
         hub.load_tokenizer(pretrained)  # fail now, not an hour from now
 
-    identity = {"data": corpus.fingerprint(splits.guide + splits.oracle), "settings": asdict(settings), "seed": seed}
+    identity = {
+        "data": corpus.fingerprint(splits.guide + splits.oracle),
+        "settings": asdict(settings),
+        "seed": seed,
+    }
     identity |= {"labels": splits.labels, "frozen_lm": settings.pretrained_lm if preset == "head" else None}
     _claim(job.folder, identity)
     for part in recipe:

@@ -85,7 +85,10 @@ def _local_rows(folder: Path) -> Iterator[dict[str, Any]]:
         try:
             if path.suffix == ".review":  # the XML of the original CLS release
                 for item in ElementTree.parse(path).iter("item"):
-                    yield {"text": item.findtext("text"), "label": int(float(item.findtext("rating", "")) > 3)}
+                    yield {
+                        "text": item.findtext("text"),
+                        "label": int(float(item.findtext("rating", "")) > 3),
+                    }
             else:
                 with gzip.open(path, "rt", encoding="utf-8") as lines:
                     rows = (json.loads(line) for line in lines if line.strip())

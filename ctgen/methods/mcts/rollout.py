@@ -48,16 +48,24 @@ def roll_out(
         if settings.stop and len(rows):
             judge(rows)
             scores = torch.cat([scores, log_guide.exp()[:, None]], 1)
-            stopped[rows] = ask(settings.stop, Rollouts(scores[rows], entropy[rows], (limits - lengths)[rows]))
+            stopped[rows] = ask(
+                settings.stop, Rollouts(scores[rows], entropy[rows], (limits - lengths)[rows])
+            )
             rows = rows[~stopped[rows]]
         if not len(rows):
             break
         going = grown[rows]
         log_prior = settings.log_prior(reader, going)
-        new = draw(log_prior, keys_for(going, seeds[rows])) if settings.samples_at(step) else log_prior.argmax(1)
+        new = (
+            draw(log_prior, keys_for(going, seeds[rows]))
+            if settings.samples_at(step)
+            else log_prior.argmax(1)
+        )
         log_likelihood[rows] += log_prior.gather(1, new[:, None])[:, 0]
         if settings.stop:
-            column = torch.zeros_like(log_guide).index_copy(0, rows, torch.special.entr(log_prior.exp()).sum(1))
+            column = torch.zeros_like(log_guide).index_copy(
+                0, rows, torch.special.entr(log_prior.exp()).sum(1)
+            )
             entropy = torch.cat([entropy, column[:, None]], 1)
         tokens[rows, going.lengths] = new
         lengths[rows] += 1

@@ -116,7 +116,9 @@ class Search:
         new = trees.add_best_child(tree, parents)
         texts, limits = texts.append(tree.token[new], tree.slot[new]), self.limit[rows]
         tree.ends[new] = self.job.lm.is_end(tree.token[new]) | (texts.lengths == limits)
-        outcome = roll_out(settings, self.reader, self.score, texts, self.target[rows], self.seed[rows], limits)
+        outcome = roll_out(
+            settings, self.reader, self.score, texts, self.target[rows], self.seed[rows], limits
+        )
         tree.log_guide[new] = outcome.log_guide.to(tree.log_guide.dtype)
         tree.log_rollout[new] = outcome.log_likelihood.to(tree.log_rollout.dtype)
         self.lm_evals[rows] += outcome.lm_evals
@@ -155,7 +157,9 @@ class Search:
     def collect(self, rows: Tensor) -> list[tuple[int, Continuation]]:
         facts = torch.stack([rows, self.index[rows], self.lm_evals[rows], self.guide_evals[rows]], 1).tolist()
         finished = []
-        for (row, index, lm_evals, guide_evals), text in zip(facts, self.tree.text[rows].tolist(), strict=True):
+        for (row, index, lm_evals, guide_evals), text in zip(
+            facts, self.tree.text[rows].tolist(), strict=True
+        ):
             new = text[len(self.job.requests[index].prompt) :]
             finished.append((index, Continuation(new, lm_evals, guide_evals, tuple(self.history[row]))))
             self.history[row].clear()
@@ -169,7 +173,9 @@ class Search:
         if not requests:
             return
         rows, longest = rows[: len(requests)], max(len(request.prompt) for request in requests)
-        prompts = Texts.from_lists([request.prompt for request in requests], self.device, self.width - longest)
+        prompts = Texts.from_lists(
+            [request.prompt for request in requests], self.device, self.width - longest
+        )
         trees.plant(self.tree, rows, prompts)
         facts = [(self.started + i, request.target, request.seed) for i, request in enumerate(requests)]
         self.index[rows], self.target[rows], self.seed[rows] = torch.tensor(facts, device=self.device).T

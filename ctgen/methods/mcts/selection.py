@@ -33,7 +33,9 @@ def best_child(rule: SelectionRule, children: Children, c_puct: float) -> Tensor
     scores = rule(children, c_puct)
     if rule is not puct:
         if not isinstance(scores, Tensor) or scores.shape != children.prior.shape:
-            raise CtgenError(f"a selection rule must return one score a child, shape {tuple(children.prior.shape)}")
+            raise CtgenError(
+                f"a selection rule must return one score a child, shape {tuple(children.prior.shape)}"
+            )
         if scores.isnan().any():
             raise CtgenError("the selection rule returned NaN; does it divide by a count of zero?")
     return scores.to(children.prior.dtype).masked_fill(children.prior == 0, float("-inf")).argmax(1)

@@ -31,9 +31,13 @@ class SearchSettings(WithPrior):
         check_number("alpha", self.alpha, 0, 1)
         check_choice("rollout_policy", self.rollout_policy, POLICIES)
         if self.rollout != "full" and (type(self.rollout) is not int or self.rollout < 0):
-            raise CtgenError(f"rollout must be a number of tokens, 0 or more, or 'full', not {self.rollout!r}")
+            raise CtgenError(
+                f"rollout must be a number of tokens, 0 or more, or 'full', not {self.rollout!r}"
+            )
         if self.stop is not None and self.rollout == 0:
-            raise CtgenError("a stop rule needs a roll-out to stop; set rollout to a number of tokens or 'full'")
+            raise CtgenError(
+                "a stop rule needs a roll-out to stop; set rollout to a number of tokens or 'full'"
+            )
         if not callable(self.select) or not (self.stop is None or callable(self.stop)):
             raise CtgenError("select and stop must be functions")
 

@@ -32,6 +32,12 @@ def ask(rule: StopRule, rollouts: Rollouts) -> Tensor:
     answer = rule(rollouts)
     if isinstance(answer, bool):
         return torch.full_like(rollouts.remaining, answer, dtype=torch.bool)
-    if not isinstance(answer, Tensor) or answer.dtype != torch.bool or answer.shape != rollouts.remaining.shape:
-        raise CtgenError(f"a stop rule must return one boolean a roll-out, shape {tuple(rollouts.remaining.shape)}")
+    if (
+        not isinstance(answer, Tensor)
+        or answer.dtype != torch.bool
+        or answer.shape != rollouts.remaining.shape
+    ):
+        raise CtgenError(
+            f"a stop rule must return one boolean a roll-out, shape {tuple(rollouts.remaining.shape)}"
+        )
     return answer

@@ -68,7 +68,9 @@ class TextbookSearch:
         if self.settings.select is not puct:
             return node.children[self.ask_selection_rule(node, depth)]
         c_puct, total = self.settings.c_puct, 1 + sum(child.visits for child in node.children)
-        return max(node.children, key=lambda c: c.value + c_puct * c.prior * math.sqrt(total) / (1 + c.visits))
+        return max(
+            node.children, key=lambda c: c.value + c_puct * c.prior * math.sqrt(total) / (1 + c.visits)
+        )
 
     def expand(self, node: Node, text: list[int]) -> None:
         best = self.log_prior(text).topk(min(self.settings.children, self.job.lm.vocab_size))
@@ -86,7 +88,9 @@ class TextbookSearch:
                 if self.ask_stop_rule(scores, entropies, self.limit - len(rolled)):
                     return scores[-1], log_p
             log_prior = self.log_prior(rolled)
-            token = self.sample(log_prior, rolled) if self.settings.samples_at(step) else int(log_prior.argmax())
+            token = (
+                self.sample(log_prior, rolled) if self.settings.samples_at(step) else int(log_prior.argmax())
+            )
             log_p += float(log_prior[token])
             entropies.append(float(torch.special.entr(log_prior.exp()).sum()))
             rolled.append(token)
@@ -117,7 +121,9 @@ class TextbookSearch:
         simulations = node.visits - (depth == 0)  # a root's first visit brought no score
         columns = [[getattr(child, name) for child in node.children] for name in ("prior", "visits", "value")]
         columns += [[node.value_sum / max(1, simulations)], [depth]]
-        tensors = [torch.tensor([column], dtype=torch.float64, device=torch.device("cpu")) for column in columns]
+        tensors = [
+            torch.tensor([column], dtype=torch.float64, device=torch.device("cpu")) for column in columns
+        ]
         return int(best_child(self.settings.select, Children(*tensors), self.settings.c_puct))
 
     def ask_stop_rule(self, scores: list[float], entropies: list[float], remaining: int) -> bool:

@@ -134,7 +134,9 @@ def reconsider(tree: Tree, nodes: Tensor, rule: SelectionRule, c_puct: float) ->
     simulations = tree.visits[nodes] - (depth == 0).long()  # a root's first visit brought no score
     parent_value = tree.value_sum[nodes] / simulations.clamp(min=1)
     value = tree.value_sum[child] / visits.clamp(min=1)
-    children = Children(tree.prior[nodes], visits, value, parent_value[:, None], depth[:, None].to(value.dtype))
+    children = Children(
+        tree.prior[nodes], visits, value, parent_value[:, None], depth[:, None].to(value.dtype)
+    )
     best = tree.best[nodes] = best_child(rule, children, c_puct)
     chosen = child.gather(1, best[:, None])[:, 0]
     tree.next[nodes] = torch.where(tree.visits[chosen] > 0, chosen, nodes)
@@ -161,7 +163,7 @@ def most_visited(tree: Tree, rows: Tensor) -> Tensor:
 def advance(tree: Tree, rows: Tensor, chosen: Tensor, max_depth: int) -> None:
     """Add the `chosen` children to the texts and make them the roots. Everything not below them is freed."""
     old, end = tree.root[rows], tree.text.lengths[rows]
-    # The text takes over the child's slot, with its cache, and the old root is freed with the text's spare one.
+    # The text takes the child's slot, with its cache. The old root is freed with the text's spare one.
     tree.slot[old] = tree.text.slots[rows, end]
     tree.text.tokens[rows, end], tree.text.slots[rows, end] = tree.token[chosen], tree.slot[chosen]
     tree.text.lengths[rows] += 1
@@ -189,7 +191,9 @@ def as_nodes(tree: Tree, row: int) -> Node:
     """One row's tree as plain objects, just as the textbook search would have built it."""
     first = row * tree.size
     fields = (tree.token, tree.visits, tree.value_sum, tree.child, tree.child_token, tree.prior)
-    token, visits, value_sum, child, child_token, prior = (x[first : first + tree.size].tolist() for x in fields)
+    token, visits, value_sum, child, child_token, prior = (
+        x[first : first + tree.size].tolist() for x in fields
+    )
     at = int(tree.root[row]) - first
     root = Node(token[at], 1.0, int(visits[at]), value_sum[at])
     waiting = [(at, root)]

@@ -1,0 +1,118 @@
+"""What the benchmarks share: prompts, a timer, an independent judge, and the record of a run."""
+
+import argparse
+import json
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+import ctgen
+from ctgen import paths
+from ctgen.generation import Result
+from ctgen.methods.base import Method
+from ctgen.models.devices import keep_freed_memory
+from ctgen.models.guide import Guide
+from ctgen.models.lm import LanguageModel
+
+JUDGE = "facebook/bart-large-mnli"
+LABELS = ("negative", "positive")
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    keep_freed_memory()
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", help="default: cuda if present")
+    parser.add_argument("--output", type=Path, help="also write the rows here, as JSON")
+    return parser
+
+
+def neutral_prompts(count: int, validation: bool = False) -> tuple[list[str], list[str]]:
+    """Prompts, and targets that alternate. After the file's last prompt it starts again, targets swapped."""
+    name = "neutral_validation.txt" if validation else "neutral.txt"
+    lines = (paths.DATA / "prompts" / name).read_text(encoding="utf-8").splitlines()
+    return [lines[i % len(lines)] for i in range(count)], [
+        LABELS[(i + i // len(lines)) % 2] for i in range(count)
+    ]
+
+
+@dataclass(frozen=True)
+class Timed:
+    results: list[Result]
+    seconds: float
+
+    @property
+    def tokens(self) -> list[list[int]]:
+        return [result.token_ids for result in self.results]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "seconds": round(self.seconds, 2),
+            "ms_per_token": round(1000 * self.seconds / sum(map(len, self.tokens)), 1),
+            "lm_evals": sum(result.lm_evals for result in self.results),
+            "guide_evals": sum(result.guide_evals for result in self.results),
+        }
+
+
+def timed(
+    lm: LanguageModel,
+    guide: Guide | None,
+    method: Method,
+    prompts: int,
+    tokens: int,
+    batch: int,
+    warm_up: bool = True,
+) -> Timed:
+    """One run, after a tiny one that pays for first calls. Reading the results waits for a GPU."""
+    texts, targets = neutral_prompts(prompts)
+    if warm_up:
+        brief = ctgen.PPLMCTS(iterations=3) if hasattr(method, "c_puct") else method
+        ctgen.generate(lm, guide, texts[:2], targets[:2], brief, max_new_tokens=1)
+    start = time.perf_counter()
+    results = ctgen.generate(lm, guide, texts, targets, method, max_new_tokens=tokens, batch_size=batch)
+    return Timed(results, time.perf_counter() - start)
+
+
+class Judge:
+    """Zero-shot sentiment by entailment. It guides nothing here, and saw none of the guides' labels."""
+
+    def __init__(self, device: str | None) -> None:
+        self.model = ctgen.load_guide(JUDGE, device=device)
+
+    def accuracy(self, results: Sequence[Result]) -> float:
+        # "</s></s>" is how BART's tokenizer joins a premise to its hypothesis.
+        pairs = [f"{r.prompt}{r.text}</s></s>This example is {label}." for r in results for label in LABELS]
+        log_probs = self.model.log_probs(pairs)
+        support = log_probs[:, self.model.label_index("entailment")].view(-1, 2)
+        right = [
+            LABELS[i] == result.target for i, result in zip(support.argmax(1).tolist(), results, strict=True)
+        ]
+        return round(sum(right) / len(right), 3)
+
+
+class Record:
+    """Prints each row as it comes, and keeps `path` up to date."""
+
+    def __init__(self, path: Path | None, device: torch.device) -> None:
+        processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.machine())
+        processor = f"{processor}, {torch.backends.cpu.get_cpu_capability()}"
+        self.path = path
+        self.rows: list[dict[str, Any]] = []
+        self.machine = {
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
+            "threads": torch.get_num_threads(),
+            "torch": torch.__version__,
+            "transformers": transformers.__version__,
+        }
+
+    def add(self, **row: Any) -> None:
+        print(json.dumps(row, ensure_ascii=False), flush=True)
+        self.rows.append(row)
+        if self.path:
+            text = json.dumps({"format": 1, "machine": self.machine, "rows": self.rows}, indent=1)
+            self.path.write_text(text + "\n", encoding="utf-8")

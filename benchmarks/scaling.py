@@ -1,0 +1,55 @@
+"""Time per token and peak memory, at ten times the prompts and at ten times the length.
+
+Each job runs in a process of its own, since a process's peak memory never falls.
+"""
+
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import psutil
+import torch
+
+import ctgen
+from benchmarks.common import Record, options, timed
+from ctgen.models.devices import keep_freed_memory, pick_device
+from ctgen.models.load import DEFAULT_GUIDE
+
+JOBS = [(8, 16, 8), (80, 16, 8), (1, 16, 1), (1, 160, 1)]  # prompts, tokens, batch
+
+
+def peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource  # not on Windows
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def measure(guide: str, device: str | None, size: tuple[int, int, int]) -> dict[str, Any]:
+    keep_freed_memory()
+    lm = ctgen.load_lm(device=device)
+    run = timed(lm, ctgen.load_guide(guide, device=device), ctgen.PPLMCTS(repetition_penalty=1), *size)
+    return {
+        "written": sum(map(len, run.tokens)),
+        **run.figures(),
+        "peak_mb": round(peak_bytes(lm.device) / 1e6),
+    }
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("--guide", default=DEFAULT_GUIDE)
+    args = parser.parse_args()
+    record = Record(args.output, pick_device(args.device))
+    for size in JOBS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            figures = process.submit(measure, args.guide, args.device, size).result()
+        record.add(guide=args.guide, prompts=size[0], tokens=size[1], batch=size[2], **figures)
+
+
+if __name__ == "__main__":
+    main()

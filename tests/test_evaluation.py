@@ -1,0 +1,85 @@
+"""The metrics against other people's implementations, and the command that reports them."""
+
+import json
+import math
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+from scipy import stats
+
+import ctgen
+from ctgen.evaluation.diversity import distinct, self_bleu
+from ctgen.evaluation.statistics import interval, paired_test
+from tests import tiny
+
+
+@given(st.lists(st.lists(st.sampled_from("abc"), max_size=12), min_size=2, max_size=7))
+def test_self_bleu_equals_nltk(texts):
+    smooth = SmoothingFunction().method1
+    theirs = [sentence_bleu(texts[:i] + texts[i + 1 :], x, [0.2] * 5, smooth) for i, x in enumerate(texts)]
+    assert self_bleu(texts) == pytest.approx(theirs, abs=1e-9)
+
+
+def test_self_bleu_of_9000_texts_takes_seconds():
+    rng, words = random.Random(0), [str(i) for i in range(2000)]
+    texts = [[words[int(2000 * rng.random() ** 4)] for _ in range(60)] for _ in range(9000)]
+    start = time.process_time()
+    assert 0 < np.mean(self_bleu(texts)) < 1
+    assert time.process_time() - start < 30  # all pairs would take hours
+
+
+def test_distinct():
+    assert [distinct([list("aab"), list("ab")], n) for n in (1, 2, 4)] == [2 / 5, 2 / 3, 0]
+
+
+def test_the_interval_is_near_the_normal_one():
+    values = np.random.default_rng(1).normal(size=400)
+    assert interval(values) == pytest.approx(
+        stats.norm.interval(0.95, values.mean(), stats.sem(values)), abs=0.01
+    )
+
+
+def test_the_paired_test_on_right_and_wrong_is_the_sign_test():
+    found = paired_test([1] * 9 + [0] * 2 + [1] * 30, [0] * 9 + [1] * 2 + [1] * 30)
+    assert (found["difference"], found["p"]) == pytest.approx((7 / 41, stats.binomtest(9, 11).pvalue))
+    assert paired_test([1, 0], [1, 0])["p"] == 1
+
+
+def test_accuracy_and_perplexity_of_known_texts():
+    lm = tiny.lm()
+    rows = [{"prompt": "a b", "text": text, "target": "yes"} for text in (" c d", " e", "", " c")]
+    oracle = ctgen.load_guide(
+        lambda texts: [0.9 if "c" in text else 0.2 for text in texts], labels=["no", "yes"]
+    )
+    losses = []
+    for text in ("a b c d", "a b e", "a b c"):
+        ids = torch.tensor([lm.encode(text)])
+        losses.append(lm.model(ids, labels=ids.masked_fill(torch.arange(ids.shape[1]) < 2, -100)).loss.item())
+    report = ctgen.evaluate(rows, oracle, lm)
+    assert (report["accuracy"], report["oracle_probability"]) == pytest.approx((0.5, 0.55))
+    assert report["perplexity"] == pytest.approx(math.exp(np.mean(losses)), rel=1e-4)
+
+
+def test_the_command_compares_two_runs(command, folders):
+    models = ["--lm", folders / "lm", "--guide", folders / "guide", "--target", "good", "--max-new-tokens", 4]
+    for method in ("sample", "rerank"):
+        command("generate", *tiny.PROMPTS, *models, "--method", method, "--output", f"{method}.jsonl")
+    evaluate = ["evaluate", "rerank.jsonl", "--oracle", folders / "guide", "--oracle-lm", folders / "lm"]
+    status, out, err = command(*evaluate, "--against", "sample.jsonl", "--json")
+    assert status == 0, err
+    report = json.loads(out)
+    assert report["samples"] == 5 and report["guide_evals"] == 50 and report["seconds"] > 0
+    assert report["differences"]["oracle_probability"]["difference"] > 0
+    assert "self_bleu" in command(*evaluate)[1]
+
+    Path("other.jsonl").write_text('{"prompt": "a", "text": " b", "target": "good"}\n')
+    assert "same prompts and targets" in command(*evaluate, "--against", "other.jsonl")[2]
+    Path("rerank.jsonl").write_text('{"prompt": "a", "text": " b", "format": 2}\n')
+    assert "upgrade ctgen" in command(*evaluate)[2]

@@ -1,0 +1,189 @@
+"""Splits, losses, resuming, and every preset from a file to steered text."""
+
+import csv
+import gzip
+import json
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+
+import ctgen
+from ctgen.models.texts import Texts
+from ctgen.training import corpus, loop, losses, presets, sources
+from ctgen.training.adapters import train_adapter
+from ctgen.training.corpus import Example
+from ctgen.training.job import Job
+from ctgen.training.loop import Schedule
+from tests import tiny
+
+CPU = torch.device("cpu")
+
+
+def reviews(count):
+    """Good texts use the letters a to h, and bad ones i to p."""
+    rng, letters = random.Random(0), {"bad": "ijklmnop", "good": "abcdefgh"}
+    return [(" ".join(rng.choices(letters[label], k=8)), label) for label in [*letters] * (count // 2)]
+
+
+def write_csv(rows):
+    with open("mine.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "label"), *rows])
+    return "mine.csv"
+
+
+def texts_of(command, *arguments):
+    status, out, err = command("generate", "a i", "--max-new-tokens", 4, "--json", *arguments)
+    assert status == 0, err
+    return json.loads(out)
+
+
+@given(st.integers(40, 400), st.randoms(use_true_random=False))
+def test_splits_are_disjoint_complete_and_blind_to_order_and_repeats(count, rng):
+    examples = [Example(f"text {i}", "xy"[i % 2]) for i in range(count)]
+    messy = examples + [Example(e.text.replace(" ", " \xa0"), e.label) for e in examples[::3]]
+    messy += [Example("torn", "x"), Example("Torn", "y")]
+    random.Random(rng.random()).shuffle(messy)
+    splits, clean = corpus.split(corpus.deduplicate(messy)), corpus.split(corpus.deduplicate(examples))
+    everything = splits.guide + splits.oracle + splits.validation + splits.test
+    assert corpus.fingerprint(splits.guide) == corpus.fingerprint(clean.guide)
+    assert sorted(int(e.text.split()[1]) for e in everything) == list(range(count))
+    assert abs(2 * len(splits.guide) - count) <= 2
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=40), st.integers(1, 3))
+def test_an_epoch_uses_every_example_once(lengths, epochs):
+    plan = loop.plan_batches(lengths, Schedule(epochs, 0.1, 64), seed=0)
+    assert sorted(i for batch in plan for i in batch) == sorted([*range(len(lengths))] * epochs)
+
+
+def test_the_lm_loss_and_its_gradient_are_those_of_transformers():
+    model = tiny.lm().model.requires_grad_(True)
+    texts = Texts.from_lists([[3, 4, 5, 6], [7, 8]], CPU)
+    ours = losses.lm_loss(model, texts)
+    theirs = model(texts.tokens, labels=texts.tokens.masked_fill(~texts.mask, -100)).loss
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, model.lm_head.weight) for loss in (ours, theirs)))
+
+
+def test_the_class_loss_by_hand():
+    sums, bias = torch.tensor([[-4.0, -8.0]]), torch.tensor([0.0, 0.5])
+    found = losses.cc_lm_loss(sums, torch.tensor([4]), torch.tensor([0]), torch.tensor(2.0), bias, 0.6)
+    torch.testing.assert_close(found, 0.6 * 1 + 0.4 * torch.tensor(-1.5).exp().log1p())
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(monkeypatch, tmp_path):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+    data = torch.linspace(-1, 1, 60).view(20, 3)
+
+    def fit(folder, stop_after=None):
+        torch.manual_seed(0)
+        model, calls = torch.nn.Sequential(torch.nn.Dropout(0.3), torch.nn.Linear(3, 1)), []
+
+        def loss_of(batch):
+            if len(calls) == stop_after:
+                raise KeyboardInterrupt
+            calls.append(batch)
+            return (model(data[batch]) - 1).square().mean()
+
+        (tmp_path / folder).mkdir(exist_ok=True)
+        loop.fit(model, loss_of, [8] * 20, Schedule(2, 0.1, 32), tmp_path / folder, seed=0)
+        return model[1].weight.tolist(), len(calls)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit("cut", stop_after=4)
+    weights, steps = fit("whole")
+    assert fit("cut") == (weights, steps - 4)
+
+
+def test_the_small_preset_serves_every_method(command, monkeypatch):
+    quick = Schedule(1, 1e-3, 256)
+    small = replace(presets._SMALL["cls"], lm=quick, cc_lm=quick, guide=quick, context=32)
+    monkeypatch.setitem(presets._SMALL, "cls", small)
+    train = ["train", write_csv(reviews(200)), "--preset", "small", "--output", "task"]
+    assert command(*train, "--part", "lm")[0] == 0
+    assert "has no guide" in command("generate", "a", "--task", "task", "--target", "good")[2]
+    written = Path("task/lm/model.safetensors").stat().st_mtime_ns
+    assert command(*train)[:2] == (0, "task\n")
+    assert Path("task/lm/model.safetensors").stat().st_mtime_ns == written
+    assert "other seed" in command(*train, "--seed", 1)[2]
+
+    Path("task").rename("moved")
+    for part in ("guide", "oracle", "head"):
+        assert json.loads(Path("moved", part, "ctgen.json").read_text())["held_out"]["accuracy"] > 0.9
+        assert "mine.csv" in Path("moved", part, "README.md").read_text()
+    assert {x.dtype for x in load_file("moved/lm/model.safetensors").values()} == {torch.float16}
+    for method in ("ppl-mcts", "rerank", "fudge", "cc-lm", "gedi", "pplm"):
+        arguments = ["--task", "moved", "--method", method, "--target", "bad", "--output", f"{method}.jsonl"]
+        assert texts_of(command, *arguments)["token_ids"]
+    assert json.loads(command("evaluate", "rerank.jsonl", "--task", "moved", "--json")[1])["accuracy"] == 1
+
+
+def test_a_file_trains_a_head_on_a_frozen_lm(command, folders):
+    assert command("train", write_csv(reviews(200)), "--lm", folders / "lm")[:2] == (0, "mine-task\n")
+    for target in ("good", "bad"):
+        row = texts_of(command, "--task", "mine-task", "--target", target)
+        assert row["target"] == target and row["score"] > 0.5
+    assert "only a head" in command("generate", "a", "--task", "mine-task", "--method", "gedi")[2]
+
+
+def test_the_paper_preset_on_tiny_models_of_its_architectures(command, folders, monkeypatch):
+    monkeypatch.setattr(presets, "_PAPER", replace(presets._PAPER, context=32))
+    Path("data/amazon_polarity").mkdir(parents=True)
+    with gzip.open("data/amazon_polarity/train.jsonl.gz", "wt") as file:
+        for text, label in reviews(80):
+            print(json.dumps({"title": "a", "content": text, "label": int(label == "good")}), file=file)
+    monkeypatch.setenv("CTGEN_DATA_DIR", "data")
+    models = ["--lm", folders / "lm", "--classifier", folders / "guide"]
+    status, _, err = command("train", "amazon", "--preset", "paper", *models, "--output", "task")
+    assert status == 0, err
+    assert "one pretrained model" in Path("task/oracle/README.md").read_text()
+    assert texts_of(command, "--task", "task", "--target", "negative")["guide_evals"] > 0
+
+
+@pytest.mark.parametrize("true_false", [False, True])
+def test_an_adapter_is_saved_as_it_was_trained(folders, tmp_path, true_false):
+    from ctgen.models.folders import write_manifest
+
+    examples = [Example(*row) for row in reviews(120)]
+    preset = replace(presets.FROZEN, pretrained_lm=str(folders / "lm"), cc_lm=Schedule(6, 1e-2, 256))
+    job = Job(corpus.Splits(["bad", "good"], examples, [], [], []), preset, tmp_path, CPU)
+    torch.manual_seed(0)
+    write_manifest(tmp_path, train_adapter(job, examples, tmp_path, true_false))
+    assert ctgen.load_guide(tmp_path)(["i j k l m n", "h g f e d c"]).argmax(1).tolist() == [0, 1]
+
+
+def test_data_comes_through_datasets_when_no_folder_is_set(monkeypatch):
+    import datasets
+
+    rows = datasets.Dataset.from_dict({"text": ["so  glad", "it #39;s", "cut"], "label": [1, 0, 0]})
+    monkeypatch.setattr(datasets, "load_dataset", lambda *a, **k: {"train": rows.to_iterable_dataset()})
+    assert sources.read_source("emotion", 2) == [Example("so glad", "joy"), Example("it's", "sadness")]
+
+
+@pytest.mark.parametrize(
+    "rows, message",
+    [
+        ([(text, "good") for text, _ in reviews(60)], "at least two classes"),
+        ([*reviews(60), ("a", "")], "the label is missing in 1 row(s), first on line 62"),
+        (reviews(12), "too few rows: 12"),
+        ([*reviews(60), ("a", "god")], "too few rows for the label 'god' (1)"),
+    ],
+)
+def test_a_file_that_cannot_train_gets_one_line_and_leaves_nothing(command, rows, message):
+    status, _, err = command("train", write_csv(rows))
+    assert (status, err.count("\n")) == (2, 1) and message in err and not Path("mine-task").exists()
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(command, folders):
+    status, _, err = command("train", write_csv(reviews(60)), "--lm", folders / "lm", "--output", ".")
+    assert (
+        status == 2
+        and "not a ctgen training folder" in err
+        and [p.name for p in Path().iterdir()] == ["mine.csv"]
+    )
