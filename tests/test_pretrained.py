@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 
 import ctgen
 from ctgen.generation import Run
@@ -32,8 +33,12 @@ def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, case):
     assert visits == case["first_root_visits"]
 
 
-@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
 def test_engine_equals_textbook_batched_equals_alone_cached_equals_uncached(name, sst2):
+    try:
+        transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"{name} cannot be fetched")
     lm = ctgen.load_lm(name, device="cpu")
     uncached = TransformerLM(lm.model, lm.tokenizer, cache=False)
     prompts, targets = ["The soup", "After a week at the hotel, we"], ["negative", "positive"]
