@@ -13,12 +13,12 @@ import torch
 import transformers
 
 import ctgen
-from ctgen import paths
-from ctgen.generation import Result
+from ctgen import course
 from ctgen.methods.base import Method
 from ctgen.models.devices import keep_freed_memory
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
+from ctgen.result import Result
 
 JUDGE = "facebook/bart-large-mnli"
 LABELS = ("negative", "positive")
@@ -34,11 +34,9 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 def neutral_prompts(count: int, validation: bool = False) -> tuple[list[str], list[str]]:
     """Prompts, and targets that alternate. After the file's last prompt it starts again, targets swapped."""
-    name = "neutral_validation.txt" if validation else "neutral.txt"
-    lines = (paths.DATA / "prompts" / name).read_text(encoding="utf-8").splitlines()
-    return [lines[i % len(lines)] for i in range(count)], [
-        LABELS[(i + i // len(lines)) % 2] for i in range(count)
-    ]
+    lines = course.neutral_prompts(validation)
+    targets = [LABELS[(i + i // len(lines)) % 2] for i in range(count)]
+    return [lines[i % len(lines)] for i in range(count)], targets
 
 
 @dataclass(frozen=True)

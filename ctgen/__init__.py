@@ -1,12 +1,12 @@
 """Controlled text generation. Names load on first use, so `import ctgen` and `ctgen --help` are quick."""
 
-import importlib
-from typing import Any
+from ctgen.lazy import lazy_names
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "generation": ["generate", "propose", "Result"],
+    "generation": ["generate", "propose"],
+    "result": ["Result"],
     "errors": ["CtgenError"],
     "tasks": ["load_task"],
     "models.load": ["load_lm", "load_guide"],
@@ -28,15 +28,4 @@ _HOMES = {
     "training.recipes": ["train"],
     "evaluation.report": ["evaluate"],
 }
-_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'ctgen' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"ctgen.{_HOME_OF[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,7 +1,7 @@
 """Prompts in, results out: checks, batching, seeds and progress. The methods do the decoding."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,27 +10,15 @@ from tqdm.auto import tqdm
 
 from ctgen.errors import CtgenError, check_count
 from ctgen.methods.base import Continuation, Job, Method, Request
-from ctgen.methods.mcts.node import Node
 from ctgen.methods.mcts.search import PPLMCTS
 from ctgen.methods.rerank import Pool, Rerank
 from ctgen.models.function import FunctionGuide
 from ctgen.models.guide import Guide, Target, of_targets
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
+from ctgen.result import Result, Results
 
 AnyGuide = Guide | Callable[[list[str]], Any] | None
-
-
-@dataclass(frozen=True)
-class Result:
-    prompt: str
-    target: str | None
-    text: str  # the continuation
-    token_ids: list[int]  # of the continuation, with the end token if it reached one
-    score: float | None  # the guide's probability of the target, for prompt + text
-    lm_evals: int
-    guide_evals: int
-    trees: tuple[Node, ...] = field(default=(), repr=False)
 
 
 def generate(
@@ -44,13 +32,15 @@ def generate(
     seed: int | Iterable[int] = 0,
     batch_size: int | None = None,
     progress: bool = False,
-) -> list[Result]:
+) -> Results:
     """Continue each prompt towards its target, by `method` or else by PPL-MCTS.
 
     `target` and `seed` are one for all, or one for each prompt. A text depends on its prompt, target,
     settings and seed, and not on the rest of the batch; so for several samples of a prompt, vary the seed.
     """
-    return list(Run(lm, guide, prompts, target, method, max_new_tokens, seed, batch_size).results(progress))
+    return Results(
+        Run(lm, guide, prompts, target, method, max_new_tokens, seed, batch_size).results(progress)
+    )
 
 
 def propose(

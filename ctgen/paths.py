@@ -4,10 +4,16 @@ import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-# A wheel carries `data/` inside the package; a clone has it beside the package.
-DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+# A wheel carries these folders inside the package; a clone has them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+DATA, NOTEBOOKS = _ROOT / "data", _ROOT / "notebooks"
 MODELS = DATA / "models"
 
 
 def user_cache() -> Path:
     return Path(os.environ.get("CTGEN_CACHE_DIR") or Path.home() / ".cache" / "ctgen")
+
+
+def carried(hub_id: str, root: Path | None = None) -> Path:
+    """Where a hub model's plain copy lies: in a folder from `ctgen fetch`, or else in the user's cache."""
+    return (root or user_cache() / "hub") / hub_id.replace("/", "--")

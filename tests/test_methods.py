@@ -13,6 +13,7 @@ import ctgen
 from ctgen.methods import gedi, pplm
 from ctgen.methods.draws import draw_nucleus
 from ctgen.models.texts import Texts, scramble
+from ctgen.models.transformer import CachedReader
 from tests import tiny
 
 CPU = torch.device("cpu")
@@ -197,12 +198,13 @@ def pplm_problem(kind, dtype=torch.float32):
     lm = tiny.lm()
     texts = Texts.from_lists([lm.encode(prompt) for prompt in tiny.PROMPTS[:3]], CPU)
     step = pplm.Step(lm, texts, lm.next_logits(texts).log_softmax(1))
+    lm.model.to(dtype)
+    lm.project = lm.model.get_output_embeddings()  # its own would work in float32
     if kind == "words":
         attribute = pplm.words_loss((torch.arange(lm.vocab_size) % 5 == 2).expand(3, -1))
     else:
-        attribute = pplm.head_loss(step, tiny.head(lm), torch.ones(3, 16), torch.tensor([0, 1, 1]))
-    lm.model.to(dtype)
-    lm.project = lm.model.get_output_embeddings()  # which would work in float32
+        reader = CachedReader(lm, texts.slots.numel())
+        attribute = pplm.head_loss(reader, texts, tiny.head(lm), torch.tensor([0, 1, 1]))
     return step, pplm.past_of(lm, texts), attribute
 
 

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 import ctgen
+from ctgen.cli.course import course, export, fetch, grade
 from ctgen.cli.evaluate import evaluate
 from ctgen.cli.generate import generate
 from ctgen.cli.train import train
 from ctgen.errors import CtgenError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (generate, train, evaluate):
+for command in (course, generate, train, evaluate, fetch, export, grade):
     app.command()(command)
 
 

@@ -14,23 +14,23 @@ def words_of(text: str) -> list[str]:
     return re.findall(r"\w+|[^\w\s]", text.lower())
 
 
-def _ngrams(words: Words, n: int) -> Counter[tuple[str, ...]]:
+def ngrams(words: Words, n: int) -> Counter[tuple[str, ...]]:
     return Counter(zip(*(words[i:] for i in range(n)), strict=False))
 
 
 def distinct(texts: Sequence[Words], n: int) -> float:
     """The share of different n-grams among all n-grams of all the texts."""
-    counts = [_ngrams(words, n) for words in texts]
+    counts = [ngrams(words, n) for words in texts]
     return len(set().union(*counts)) / max(1, sum(count.total() for count in counts))
 
 
-def _matches(texts: Sequence[Words], n: int) -> list[int]:
+def shared_ngrams(texts: Sequence[Words], n: int) -> list[int]:
     """For each text, its n-grams found in another text, each counted no more often than one text has it.
 
     Comparing all pairs is quadratic. It is enough to know each n-gram's two highest counts: a text that holds
     the highest is limited by the second, and any other text by its own count. Both are min(own, second).
     """
-    counts = [_ngrams(words, n) for words in texts]
+    counts = [ngrams(words, n) for words in texts]
     top_two: dict[tuple[str, ...], tuple[int, int]] = {}
     for count in counts:
         for gram, own in count.items():
@@ -41,7 +41,7 @@ def _matches(texts: Sequence[Words], n: int) -> list[int]:
 
 def self_bleu(texts: Sequence[Words], order: int = 5) -> list[float]:
     """Each text's BLEU against all the others, with equal weights and NLTK's smoothing method 1."""
-    matches = [_matches(texts, n) for n in range(1, order + 1)]
+    matches = [shared_ngrams(texts, n) for n in range(1, order + 1)]
     lengths, scores = sorted(map(len, texts)), []
     for i, words in enumerate(texts):
         if not matches[0][i]:

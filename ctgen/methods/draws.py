@@ -36,6 +36,11 @@ def draw(log_weights: Tensor, keys: Tensor) -> Tensor:
     return block * size + (inside + noise[:, size:]).argmax(1)
 
 
+def in_nucleus(probs: Tensor, tokens: Tensor, top_p: float) -> Tensor:
+    """[M, V], [M] -> [M]: the tokens likelier than this one hold less than `top_p`."""
+    return (probs * (probs > probs.gather(1, tokens[:, None]))).sum(1) < top_p
+
+
 def draw_nucleus(log_probs: Tensor, keys: Tensor, top_p: float) -> Tensor:
     """A draw from the fewest likeliest tokens that hold `top_p` of the probability.
 
@@ -48,9 +53,8 @@ def draw_nucleus(log_probs: Tensor, keys: Tensor, top_p: float) -> Tensor:
     probs = log_probs.softmax(1)
     rows = torch.arange(len(tokens), device=tokens.device)
     while True:
-        likelier = probs > probs.gather(1, tokens[rows, None])
-        outside = ((probs * likelier).sum(1) >= top_p).nonzero()[:, 0]
+        outside = (~in_nucleus(probs, tokens[rows], top_p)).nonzero()[:, 0]
         if not len(outside):
             return tokens
         rows, probs, keys = rows[outside], probs[outside], scramble(keys[outside])
-        tokens[rows] = draw(probs.log().masked_fill(~likelier[outside], -math.inf), keys)
+        tokens[rows] = draw((probs * (probs > probs.gather(1, tokens[rows, None]))).log(), keys)

@@ -15,6 +15,11 @@ from ctgen.models.guide import of_targets
 from ctgen.models.texts import Texts
 
 
+def reweigh(log_prior: Tensor, log_guide: Tensor, weight: float) -> Tensor:
+    """log of p(v | text) · P(c | text + v)^weight, not normalised."""
+    return log_prior + weight * log_guide
+
+
 @dataclass(frozen=True, kw_only=True)
 class FUDGE(WithPrior):
     """Sample from p(v | text) · P(c | text + v)^weight, over the LM's `top_k` tokens.
@@ -25,7 +30,7 @@ class FUDGE(WithPrior):
     default_batch_size: ClassVar[int] = 8
 
     weight: float = 8.0
-    top_k: int = 20
+    top_k: int = 10
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,9 +50,8 @@ class FUDGE(WithPrior):
             row, column = log_prior.isfinite().nonzero().unbind(1)
             tried = texts[row].append(candidates[row, column], slots=spare + row * k + column)
             scores = torch.full_like(log_prior, -math.inf)
-            scores[row, column] = log_prior[row, column] + self.weight * of_targets(
-                score(tried), targets[rows[row]]
-            )
+            verdicts = of_targets(score(tried), targets[rows[row]])
+            scores[row, column] = reweigh(log_prior[row, column], verdicts, self.weight)
             asked[rows] += log_prior.isfinite().sum(1)
             # Where the guide rules out every candidate, the LM decides. Noise goes by token id, not by rank,
             # so that two nearly tied candidates may swap places without changing the draw.

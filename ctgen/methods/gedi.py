@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from ctgen.errors import check_number
 from ctgen.methods.base import Continuation, Job, Method, token_by_token
 from ctgen.methods.cclm import fitting_cc_lm
-from ctgen.models.cclm import ClassConditionalLM, class_logits
+from ctgen.models.cclm import class_logits
 from ctgen.models.texts import Texts
 
 
 def code_posterior(
-    guide: ClassConditionalLM, so_far: Tensor, next_log_probs: Tensor, lengths: Tensor
+    so_far: Tensor, next_log_probs: Tensor, lengths: Tensor, scale: float, bias: Tensor
 ) -> Tensor:
     """log P(code | text + v): [M, codes, V].
 
@@ -26,7 +26,7 @@ def code_posterior(
     next token's, and `lengths` [M] counts the text's tokens without v.
     """
     sums, tokens = so_far[..., None] + next_log_probs, lengths[:, None, None] + 1
-    return class_logits(sums, tokens, guide.scale, guide.bias[:, None]).log_softmax(1)
+    return class_logits(sums, tokens, scale, bias[:, None]).log_softmax(1)
 
 
 def survivors(log_posterior: Tensor, weighted: Tensor, rho: float, tau: float) -> Tensor:
@@ -94,7 +94,7 @@ class GeDi(Method):
             each = torch.arange(len(rows) * n, device=device)
             under_codes = coded[rows[each // n] * n + each % n].extend(texts[each // n])
             next_log_probs = coded_reader.next_logits(under_codes).log_softmax(1).unflatten(0, (-1, n))
-            posterior = code_posterior(guide, so_far[rows], next_log_probs, texts.lengths)
+            posterior = code_posterior(so_far[rows], next_log_probs, texts.lengths, guide.scale, guide.bias)
             scores = self.steer(reader.next_logits(texts).log_softmax(1), posterior, own[rows])
             tokens = penalise_each_use(scores, texts, self.repetition_penalty).argmax(1)
             so_far[rows] += next_log_probs.take_along_dim(tokens[:, None, None], 2)[..., 0]

@@ -20,12 +20,14 @@ from ctgen.methods.prior import WithPrior
 from ctgen.methods.sample import keep_top_k
 from ctgen.models.cache import Past, run_with_past
 from ctgen.models.head import HeadGuide
+from ctgen.models.kernels import mean_embedding
 from ctgen.models.texts import Texts
 from ctgen.models.transformer import CachedReader, TransformerLM
 from ctgen.models.words import BagOfWords
 
-FOR_HEADS = {"step_size": 0.04, "iterations": 10, "gamma": 1.0, "fusion": 0.95, "window": 0}
-FOR_WORDS = {"step_size": 0.03, "iterations": 3, "gamma": 1.5, "fusion": 0.99, "window": 5}
+# Chosen on validation prompts. The paper's steps, made for GPT-2 medium, hardly move distilgpt2.
+FOR_HEADS = {"step_size": 0.12, "iterations": 4, "gamma": 1.0, "fusion": 0.75, "window": 0}
+FOR_WORDS = {"step_size": 0.15, "iterations": 3, "gamma": 1.5, "fusion": 0.85, "window": 5}
 
 
 @dataclass(frozen=True)
@@ -49,26 +51,28 @@ class Step:
         return states[:, 0], longer
 
 
-AttributeLoss = Callable[
-    [Tensor, Tensor, Past], Tensor
-]  # (log q, last state, past with the last token) -> [M]
+AttributeLoss = Callable[[Tensor, Tensor], Tensor]  # log q [M, V] and the last state [M, width] -> [M]
 
 
 def words_loss(bags: Tensor) -> AttributeLoss:
-    """-log of the probability that the next token is in the row's bag. `bags` is [M, V], true for its words."""
-    return lambda log_q, state, past: -log_q.masked_fill(~bags, -torch.inf).logsumexp(1)
+    """-log of the probability that the next token is in the row's bag. `bags` is [M, V] booleans."""
+    return lambda log_q, state: -log_q.masked_fill(~bags, -torch.inf).logsumexp(1)
 
 
-def head_loss(step: Step, head: HeadGuide, earlier_states: Tensor, targets: Tensor) -> AttributeLoss:
-    """-log p(target | text + one more token). That token is q's mean embedding, which has a gradient."""
+def head_loss(reader: CachedReader, texts: Texts, head: HeadGuide, targets: Tensor) -> AttributeLoss:
+    """-log p(target | text + one more token). That token is q's mean embedding, which has a gradient.
 
-    def loss(log_q: Tensor, state: Tensor, past: Past) -> Tensor:
-        lengths, table = step.texts.lengths[:, None], step.lm.model.get_input_embeddings().weight
-        expected = (log_q.exp().to(table.dtype) @ table)[:, None]
-        mask = torch.arange(past[0][0].shape[2] + 1, device=lengths.device) >= past[0][0].shape[2] - lengths
-        inputs = {"inputs_embeds": expected, "position_ids": lengths, "attention_mask": mask.long()}
-        ahead = run_with_past(step.lm.model.base_model, past, **inputs)[0][:, 0]
-        log_probs = head.classify((earlier_states + state + ahead) / (lengths + 1))
+    It is run on the unmoved past, so that it can please the head only by being a better token.
+    """
+    model, past, lengths = reader.lm.model, reader.cache.past_of(texts), texts.lengths[:, None]
+    earlier = reader.mean_state(texts) * lengths - reader.last_state(texts)
+    width = past[0][0].shape[2]
+    mask = (torch.arange(width + 1, device=lengths.device) >= width - lengths).long()
+
+    def loss(log_q: Tensor, state: Tensor) -> Tensor:
+        inputs = {"inputs_embeds": mean_embedding(model, log_q.exp())[:, None], "position_ids": lengths}
+        ahead = run_with_past(model.base_model, past, attention_mask=mask, **inputs)[0][:, 0]
+        log_probs = head.classify((earlier + state + ahead) / (lengths + 1))
         return nn.functional.nll_loss(log_probs, targets, reduction="none")
 
     return loss
@@ -76,9 +80,9 @@ def head_loss(step: Step, head: HeadGuide, earlier_states: Tensor, targets: Tens
 
 def total_loss(step: Step, past: Past, attribute: AttributeLoss, kl_weight: float) -> Tensor:
     """The attribute loss + kl_weight · KL(q ‖ p), for each row."""
-    state, longer = step.run(past)
+    state, _ = step.run(past)
     log_q = step.lm.project(state).log_softmax(1)
-    return attribute(log_q, state, longer) + kl_weight * (log_q.exp() * (log_q - step.log_p)).sum(1)
+    return attribute(log_q, state) + kl_weight * (log_q.exp() * (log_q - step.log_p)).sum(1)
 
 
 def normalised_step(gradient: Tensor, step_size: float, gamma: float) -> Tensor:
@@ -105,8 +109,7 @@ class PPLM(WithPrior):
     window: int | None = None
     kl_weight: float = 0.01
     top_k: int = 10
-    repetition_penalty: float = 1.2
-    penalty_on: str = "log-probs"
+    repetition_penalty: float = 1.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -167,8 +170,7 @@ class PPLM(WithPrior):
                 attribute = words_loss(bags[targets[rows]])
             else:
                 assert isinstance(guide, HeadGuide)
-                earlier = reader.mean_state(texts) * texts.lengths[:, None] - reader.last_state(texts)
-                attribute = head_loss(step, guide, earlier, targets[rows])
+                attribute = head_loss(reader, texts, guide, targets[rows])
             state, past = step.run(settings.perturb(step, past, attribute))  # the moved past is kept
             log_q = self.reshape(lm.project(state), texts)
             fused = fuse(log_q, step.log_p, settings.fusion or 0)

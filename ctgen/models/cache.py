@@ -89,10 +89,8 @@ class SlotCache:
 
     def _compute(self, texts: Texts, fingerprints: Tensor, missing: Tensor) -> None:
         width, fresh = torch.stack([texts.lengths.max(), missing.max()]).tolist()
-        # Pad on the left, so that the tokens to compute are the last columns of every row.
-        positions = texts.positions[:width] - (width - texts.lengths)[:, None]
-        real, positions = positions >= 0, positions.clamp(min=0)
-        window = texts.slots.gather(1, positions).masked_fill(~real, self.padding)
+        window, positions = self._left_padded(texts, width)  # so the tokens to compute are the last columns
+        real = window != self.padding
         for layer in self.layers:
             layer.window, layer.fresh = window, fresh
         positions, slots = positions[:, -fresh:], window[:, -fresh:]
@@ -102,3 +100,16 @@ class SlotCache:
         )
         self.states[slots] = states.float()
         self.holds[slots] = fingerprints.gather(1, positions)
+
+    def _left_padded(self, texts: Texts, width: int) -> tuple[Tensor, Tensor]:
+        """The slots and positions of `texts`, pushed to the right edge: [M, width] twice."""
+        shifted = texts.positions[:width] - (width - texts.lengths)[:, None]
+        positions = shifted.clamp(min=0)
+        return texts.slots.gather(1, positions).masked_fill(shifted < 0, self.padding), positions
+
+    def past_of(self, texts: Texts) -> Past:
+        """A copy of the keys and values of `texts`, padded on the left."""
+        self.fill(texts)
+        window, _ = self._left_padded(texts, int(texts.lengths.max()))
+        pools = (layer.pools for layer in self.layers)
+        return [(keys[window].transpose(1, 2), values[window].transpose(1, 2)) for keys, values in pools]

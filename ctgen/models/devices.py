@@ -44,7 +44,7 @@ def check_memory(needed: int, device: torch.device, what: str, remedy: str) -> N
 def keep_freed_memory() -> None:
     """Tell glibc to reuse large blocks, where it would hand each back and fault it in again page by page.
 
-    This holds for the whole process, so the commands call it and the library does not.
+    This holds for the whole process, so the commands and lessons call it, and the library does not.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h

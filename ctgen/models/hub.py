@@ -9,6 +9,7 @@ import torch
 import transformers
 from transformers.utils import logging
 
+from ctgen import paths
 from ctgen.errors import CtgenError, first_line
 
 
@@ -35,6 +36,8 @@ def quiet() -> Iterator[None]:
 def _fetch(loader: Any, source: str, whole: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
     """A whole copy on this machine comes first, so that no run waits for the network."""
     options["trust_remote_code"] = False
+    if not Path(source).exists() and paths.carried(source).is_dir():
+        source = str(paths.carried(source))
     with quiet():
         with suppress(Exception):
             if whole(local := loader.from_pretrained(source, local_files_only=True, **options)):
@@ -48,7 +51,7 @@ def _fetch(loader: Any, source: str, whole: Callable[[Any], bool] = lambda _: Tr
 
 def load_tokenizer(source: str) -> Any:
     def whole(tokenizer: Any) -> bool:
-        """Given a model's config and no vocabulary, transformers makes a tokenizer of special tokens alone."""
+        """Given a config and no vocabulary, transformers makes a tokenizer of special tokens alone."""
         return len(tokenizer) > len(tokenizer.all_special_tokens)
 
     if not whole(tokenizer := _fetch(transformers.AutoTokenizer, source, whole)):

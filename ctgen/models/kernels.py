@@ -41,13 +41,13 @@ class _FrozenProduct(torch.autograd.Function):
     """The packed product with a gradient for its input, which PPLM needs."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, layer: "PackedLinear") -> Tensor:
-        ctx.layer = layer
-        return _multiply(x, layer.packed(transposed=False), layer.bias)
+    def forward(ctx: Any, x: Tensor, layer: "PackedLinear", transposed: bool) -> Tensor:
+        ctx.layer, ctx.transposed = layer, transposed
+        return _multiply(x, layer.packed(transposed), None if transposed else layer.bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        return _multiply(gradient.contiguous(), ctx.layer.packed(transposed=True), None), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return _multiply(gradient.contiguous(), ctx.layer.packed(not ctx.transposed), None), None, None
 
 
 class PackedLinear(nn.Module):
@@ -73,8 +73,16 @@ class PackedLinear(nn.Module):
         if self.weight.requires_grad or not x.is_cpu or x.dtype != torch.float32:
             return nn.functional.linear(x, self.weight.T if self.inputs_first else self.weight, self.bias)
         if x.requires_grad:
-            return _FrozenProduct.apply(x, self)
+            return _FrozenProduct.apply(x, self, False)
         return _multiply(x, self.packed(transposed=False), self.bias)
+
+
+def mean_embedding(model: Any, probs: Tensor) -> Tensor:
+    """probs @ embeddings: [M, V] -> [M, width]. A tied output layer has that table packed already."""
+    table, output = model.get_input_embeddings().weight, model.get_output_embeddings()
+    if isinstance(output, PackedLinear) and output.weight is table and table.dtype == torch.float32:
+        return _FrozenProduct.apply(probs, output, True)
+    return probs.to(table.dtype) @ table
 
 
 def fuse_gelu(model: nn.Module) -> None:

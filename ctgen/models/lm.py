@@ -34,6 +34,15 @@ class LanguageModel(ABC):
     def next_logits(self, texts: Texts) -> Tensor:
         """Scores for the token after each text, computed from scratch: [M, V]."""
 
+    def texts(self, prompts: Sequence[str], room: int = 0) -> Texts:
+        """`prompts` as a batch, with room for `room` more tokens each."""
+        return Texts.from_lists([self.encode(prompt) for prompt in prompts], self.device, room)
+
+    def logits_after(self, text: str | Sequence[int]) -> Tensor:
+        """Scores for the token after one text, given as a string or as tokens: [V]."""
+        tokens = self.encode(text) if isinstance(text, str) else text
+        return self.next_logits(Texts.from_lists([tokens], self.device))[0]
+
     def open(self, slots: int) -> Reader:
         """Start a job whose texts use slots 0 to `slots` - 1."""
         return Reader(self, slots)

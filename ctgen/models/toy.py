@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from ctgen.models.texts import Texts
 
 END = "<end>"
 MAX_TEXTS = 1_000_000
+Text = TypeVar("Text")
 Distribution = dict[tuple[int, ...], float]  # a continuation's tokens -> its probability
 
 _REVIEWS = {
@@ -107,10 +109,15 @@ class ToyLM(LanguageModel):
         """p(x | c) ∝ p(c | x) · p(x), for every continuation x."""
         prior, start = self.continuations(prompt, max_new_tokens), self.encode(prompt)
         verdicts = guide([self.decode([*start, *x]) for x in prior])[:, guide.label_index(target)].tolist()
-        joint = {x: p * verdict for (x, p), verdict in zip(prior.items(), verdicts, strict=True)}
-        if (evidence := sum(joint.values())) == 0:
-            raise CtgenError(f"no continuation of {prompt!r} can be {target!r}")
-        return {x: p / evidence for x, p in joint.items()}
+        return bayes(prior, dict(zip(prior, verdicts, strict=True)))
+
+
+def bayes(prior: Mapping[Text, float], verdict: Mapping[Text, float]) -> dict[Text, float]:
+    """p(x | c), from p(x) and p(c | x) for every text x."""
+    joint = {x: p * verdict[x] for x, p in prior.items()}
+    if (evidence := sum(joint.values())) == 0:
+        raise CtgenError("the guide gives the target no chance in any text")
+    return {x: p / evidence for x, p in joint.items()}
 
 
 def toy_sentiment() -> Guide:

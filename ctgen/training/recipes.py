@@ -31,7 +31,7 @@ from ctgen.training.sources import SOURCES, read_source
 HELD_OUT = 3000  # texts, at most, behind each card's score
 HEAD_TEXTS = 4000  # more would add little to a linear layer
 ADAPTER_TEXTS = 2500
-ADAPTER_WORDS = 22
+PASSAGE_WORDS, HEADLINE_WORDS = 22, 12
 DEMOS = {"sentiment-head": "amazon", "sentiment-cc-lm": "amazon", "topic-cc-lm": "ag_news"}
 
 
@@ -84,17 +84,18 @@ def _frozen_head(job: Job) -> Part:
 def _adapter(job: Job, folder: Path, topics: bool) -> Manifest:
     examples = job.splits.guide
     if topics:
-        examples = [Example(" ".join(e.text.split()[:ADAPTER_WORDS]), e.label) for e in examples]
+        examples = [Example(" ".join(e.text.split()[:HEADLINE_WORDS]), e.label) for e in examples]
     else:
-        examples = telling_passages(examples, job.splits.labels, ADAPTER_WORDS)
+        examples = telling_passages(examples, job.splits.labels, PASSAGE_WORDS)
     return train_adapter(job, examples[:ADAPTER_TEXTS], folder, true_false=topics)
 
 
 def _demo_part(job: Job, name: str) -> Part:
     if name == "sentiment-head":
         return _frozen_head(job)
-    train = partial(_adapter, job, topics=name == "topic-cc-lm")
-    return Part(train, job.splits.test[:300], f"{job.preset.pretrained_lm}, with a LoRA adapter")
+    topics = name == "topic-cc-lm"
+    held_out = job.splits.test[: 100 if topics else 300]  # each topic takes two passes
+    return Part(partial(_adapter, job, topics=topics), held_out, f"{job.preset.pretrained_lm}, with a LoRA adapter")
 
 
 def _finish(job: Job, folder: Path, part: Part, provenance: Manifest) -> None:

@@ -135,9 +135,7 @@ class Search:
         left = self.settings.iterations - (self.tree.visits[roots] - 1)
         if self.settings.return_trees:  # a tree that someone will look at gets all its simulations
             return left <= 0
-        visits = self.tree.visits[self.tree.child[roots]]
-        first, second = torch.nn.functional.pad(visits, (0, 1)).topk(2).values.unbind(1)
-        return (left <= 0) | (first - second > left)
+        return (left <= 0) | trees.lead_is_safe(self.tree.visits[self.tree.child[roots]], left)
 
     def emit(self, rows: Tensor) -> None:
         tree, settings = self.tree, self.settings

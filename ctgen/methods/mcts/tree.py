@@ -152,6 +152,12 @@ def back_up(tree: Tree, path: Tensor, scores: Tensor, rule: SelectionRule, c_puc
         reconsider(tree, inner, rule, c_puct)
 
 
+def lead_is_safe(visits: Tensor, left: Tensor) -> Tensor:
+    """[M, K], [M] -> [M]: no other child could draw level with the most visited in the simulations left."""
+    first, second = torch.nn.functional.pad(visits, (0, 1)).topk(2).values.unbind(1)
+    return first - second > left
+
+
 def most_visited(tree: Tree, rows: Tensor) -> Tensor:
     """Each root's most visited child. Ties go to the lowest token id."""
     roots = tree.root[rows]

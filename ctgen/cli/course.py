@@ -1,0 +1,66 @@
+"""`ctgen course`, and the instructor's commands: `fetch`, `export` and `grade`."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctgen.course import handout
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
+
+
+def course(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Your copy of the lessons.")] = Path(
+        "ctgen-lessons"
+    ),
+    solutions: Annotated[bool, typer.Option("--solutions", help="Copy the solutions too.")] = False,
+    models: Annotated[
+        Path | None, typer.Option(help="Install the models in this folder from `ctgen fetch`.")
+    ] = None,
+    launch: Annotated[bool, typer.Option(help="Open JupyterLab.")] = True,
+) -> None:
+    """Copy the lessons to DIR and open JupyterLab. Files that are there already are never replaced."""
+    if models:
+        handout.install_models(models)
+    copied, kept = handout.copy_lessons(folder, solutions)
+    print(f"Copied {len(copied)} file(s) to {folder}.")
+    for path in kept:
+        print(f"Kept your {path.name}. For a fresh copy, rename it and run this again.")
+    if launch:
+        sys.stdout.flush()
+        raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=folder))
+
+
+def fetch(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="[default: your own cache]")] = None,
+) -> None:
+    """Download the models that the lessons need, to work offline or to pass round."""
+    print(*handout.fetch_models(folder), sep="\n")
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the pages go.")],
+    solutions: Annotated[bool, typer.Option(help="With solutions, outputs and figures.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write every lesson as a web page and as slides."""
+    from ctgen.course.export import export_lessons
+
+    for page in export_lessons(folder, solutions, overwrite):
+        print(page)
+
+
+def grade(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Submitted notebooks, in any subfolders.")],
+    output: Annotated[Path, typer.Option(help="The CSV of passed checks.")] = Path("grades.csv"),
+    timeout: Annotated[int, typer.Option(help="Seconds for each notebook.")] = 300,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run submitted notebooks and tally their passed checks. Their code runs with your rights."""
+    from ctgen.course.marking import mark_folder
+
+    for line in mark_folder(folder, output, timeout, overwrite):
+        print(line, flush=True)

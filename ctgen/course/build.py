@@ -1,0 +1,123 @@
+"""From each lesson's one source to its two notebooks: `python -m ctgen.course.build [LESSON...]`, in a clone.
+
+A source is a jupytext percent script. Lines between "# BEGIN SOLUTION" and "# END SOLUTION" become a stub
+in the student's notebook, and the output of a cell tagged "varies" is not compared in CI.
+"""
+
+import argparse
+import contextlib
+import os
+import re
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+import psutil
+from nbclient import NotebookClient
+
+from ctgen import paths
+from ctgen.course.widgets import WIDGET_TYPE
+
+# Where pip finds the course, such as "git+https://HOST/OWNER/REPOSITORY" or the address of a zip of it.
+# Set it when you publish a copy, then rebuild with --keep-outputs.
+REPOSITORY = ""
+
+FIRST_CELL = """\
+# On Colab this installs the course, with no restart. Where it is installed already, it does nothing.
+import importlib.util
+import subprocess
+import sys
+
+REPOSITORY = "{repository}"
+if importlib.util.find_spec("ctgen") is None:
+    assert REPOSITORY, "ctgen is not installed here. Ask your instructor for its address, and set REPOSITORY."
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", REPOSITORY], check=True)
+    importlib.invalidate_caches()"""
+SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)^ *# END SOLUTION$", re.MULTILINE | re.DOTALL)
+
+
+def sources() -> list[Path]:
+    return sorted((paths.NOTEBOOKS / "source").glob("[0-9]*.py"))
+
+
+def notebook(source: Path, solved: bool, repository: str = REPOSITORY) -> Any:
+    """The student's or the solution notebook, without outputs."""
+    cells = jupytext.read(source, fmt="py:percent").cells
+    cells.insert(1, nbformat.v4.new_code_cell(FIRST_CELL.format(repository=repository)))
+    for number, cell in enumerate(cells):
+        cell.id, tags = f"cell-{number}", cell.metadata.get("tags", [])
+        cell.metadata = {"tags": ["nbval-ignore-output"]} if "varies" in tags else {}
+        if cell.cell_type == "markdown":
+            cell.metadata["slideshow"] = {
+                "slide_type": "slide" if cell.source.startswith("#") else "subslide"
+            }
+        elif number == 1:
+            cell.metadata["slideshow"] = {"slide_type": "skip"}
+        stub = r"\1raise NotImplementedError  # your code here"
+        cell.source = SOLUTION.sub((lambda match: match[2].rstrip()) if solved else stub, cell.source)
+    kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
+    return nbformat.v4.new_notebook(
+        cells=cells, metadata={"kernelspec": kernel, "language_info": {"name": "python"}}
+    )
+
+
+def execute(book: Any) -> tuple[float, float]:
+    """Run `book` in place. Returns the seconds, and the kernel's peak memory in GB, sampled at 10 Hz."""
+    peak, done, start = 0, threading.Event(), time.perf_counter()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.1):
+            for child in psutil.Process().children():
+                with contextlib.suppress(psutil.Error):
+                    peak = max(peak, child.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    metadata = dict(book.metadata)
+    try:
+        NotebookClient(
+            book, timeout=900, record_timing=False, store_widget_state=False, coalesce_streams=True
+        ).execute()
+    finally:
+        done.set()
+    book.metadata = metadata
+    for cell in book.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in cell.outputs:
+                output.get("data", {}).pop(WIDGET_TYPE, None)  # it would point at a kernel that has gone
+    return time.perf_counter() - start, peak / 1e9
+
+
+def keep_outputs(book: Any, path: Path) -> None:
+    """Copy the outputs of the notebook at `path`, if only prose and the first cell have changed."""
+    new, old = ([c for c in each.cells if c.cell_type == "code"] for each in (book, nbformat.read(path, 4)))
+    if [cell.source for cell in new[1:]] != [cell.source for cell in old[1:]]:
+        raise SystemExit(f"the code of {path.name} has changed; build it without --keep-outputs")
+    for cell, before in zip(new, old, strict=True):
+        cell.outputs, cell.execution_count = before.outputs, before.execution_count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lessons", nargs="*", help="numbers such as 03; default: all")
+    parser.add_argument("--keep-outputs", action="store_true", help="do not run: for changes to the prose")
+    args = parser.parse_args()
+    os.environ.pop("CTGEN_QUICK", None)
+    for source in sources():
+        if args.lessons and source.name[:2] not in args.lessons:
+            continue
+        name, solution = f"{source.stem}.ipynb", notebook(source, solved=True)
+        if args.keep_outputs:
+            keep_outputs(solution, paths.NOTEBOOKS / "solutions" / name)
+        else:
+            print("{}: {:.0f} s, {:.1f} GB".format(source.stem, *execute(solution)), flush=True)
+        nbformat.write(solution, paths.NOTEBOOKS / "solutions" / name)
+        nbformat.write(notebook(source, solved=False), paths.NOTEBOOKS / name)
+
+
+if __name__ == "__main__":
+    main()

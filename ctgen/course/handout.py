@@ -1,0 +1,69 @@
+"""Getting the course to a student: the lessons into a folder of their own, and the models onto a stick."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from ctgen import paths
+from ctgen.errors import CtgenError, first_line
+
+HUB_MODELS = ("distilbert/distilgpt2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+MODEL_FILES = ["*.json", "*.txt", "model.safetensors"]
+
+
+def copy_lessons(folder: Path, solutions: bool) -> tuple[list[Path], list[Path]]:
+    """Returns the files that were copied, and those that were left because the student's copy differs."""
+    copied, kept = [], []
+    for pattern in ("*.ipynb", "*.md", *["solutions/*.ipynb"] * solutions):
+        for original in sorted(paths.NOTEBOOKS.glob(pattern)):
+            copy = folder / original.relative_to(paths.NOTEBOOKS)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with copy.open("xb") as file:
+                    file.write(original.read_bytes())
+                copied.append(copy)
+            except FileExistsError:
+                if not copy.is_file() or copy.read_bytes() != original.read_bytes():
+                    kept.append(copy)
+    return copied, kept
+
+
+def _fill(folder: Path, write: Callable[[Path], object]) -> None:
+    """A model's folder gets its name only when it is whole."""
+    if not folder.is_dir():
+        draft = folder.with_name(f"{folder.name}.draft")
+        write(draft)
+        shutil.rmtree(draft / ".cache", ignore_errors=True)  # the hub client's notes on the download
+        draft.rename(folder)
+
+
+def fetch_models(root: Path | None) -> list[Path]:
+    """Plain files with no links, so that any stick can hold them."""
+    import huggingface_hub
+
+    def download(hub_id: str, draft: Path) -> None:
+        draft.mkdir(parents=True, exist_ok=True)
+        try:
+            huggingface_hub.snapshot_download(
+                hub_id, local_dir=draft, allow_patterns=MODEL_FILES, ignore_patterns="*/*"
+            )
+        except Exception as error:
+            raise CtgenError(f"cannot fetch {hub_id}: {first_line(error)[:200]}") from error
+        if not (draft / "model.safetensors").is_file():  # offline, the client returns what it finds
+            raise CtgenError(f"cannot fetch {hub_id}: is huggingface.co reachable?")
+
+    for hub_id in HUB_MODELS:
+        _fill(paths.carried(hub_id, root), partial(download, hub_id))
+    return [paths.carried(hub_id, root) for hub_id in HUB_MODELS]
+
+
+def install_models(root: Path) -> None:
+    """Copy what `fetch_models` wrote into the user's cache, where the loaders look first."""
+    for hub_id in HUB_MODELS:
+        if not (paths.carried(hub_id, root) / "model.safetensors").is_file():
+            raise CtgenError(f"{root} has no copy of {hub_id}; make one with `ctgen fetch DIR`")
+    for hub_id in HUB_MODELS:
+        _fill(
+            paths.carried(hub_id), partial(shutil.copytree, paths.carried(hub_id, root), dirs_exist_ok=True)
+        )

@@ -1,0 +1,56 @@
+"""What a lesson needs around its subject: set-up, the size of its runs, its prompts and its claims."""
+
+import json
+import os
+import platform
+from importlib import metadata
+from typing import Any, TypeVar
+
+import psutil
+import torch
+
+from ctgen import paths
+from ctgen.models.devices import keep_freed_memory, pick_device
+
+Size = TypeVar("Size")
+
+
+def start() -> None:
+    """Set the style of the figures and the seed, and turn gradients off: only PPLM wants them, and asks."""
+    from ctgen.course.pictures import use_style
+
+    use_style()
+    keep_freed_memory()
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+
+
+def report() -> None:
+    """Print what an instructor needs to know about this machine. It names no user and no folder."""
+    print(f"system        {platform.system()} {platform.machine()}, Python {platform.python_version()}")
+    memory = psutil.virtual_memory().total / 1e9
+    print(f"resources     {torch.get_num_threads()} threads, {memory:.0f} GB of memory")
+    print(f"device        {pick_device()}")
+    for name in ("ctgen-course", "torch", "transformers", "ipywidgets"):
+        print(f"{name:<14}{metadata.version(name)}")
+
+
+def size(full: Size, quick: Size) -> Size:
+    """`quick` when CTGEN_QUICK=1, as for marking. Runs are then too small to bear out every claim."""
+    return quick if os.environ.get("CTGEN_QUICK") == "1" else full
+
+
+def claim(holds: Any, statement: str) -> None:
+    """Print whether this run bears out what the lesson says. CI compares the line with the stored one."""
+    print(f"✓ {statement}" if holds else f"✗ Not in this run: {statement}")
+
+
+def neutral_prompts(validation: bool = False) -> list[str]:
+    """40 model-written prompts that lean neither way, or 12 others for choosing settings."""
+    name = "neutral_validation.txt" if validation else "neutral.txt"
+    return (paths.DATA / "prompts" / name).read_text(encoding="utf-8").splitlines()
+
+
+def stored(name: str) -> list[dict[str, Any]]:
+    """The rows of a measurement that ships with ctgen."""
+    return json.loads((paths.DATA / "results" / f"{name}.json").read_text(encoding="utf-8"))["rows"]

@@ -1,0 +1,77 @@
+"""The course's figure style, and the two pictures that several lessons draw: bars and trees."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from ctgen.methods.mcts.node import Node
+from ctgen.models.lm import LanguageModel
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = {"grey": "#999999", "blue": "#0072B2", "orange": "#E69F00", "green": "#009E73", "red": "#D55E00"}
+
+
+def use_style() -> None:
+    plt.rcParams.update(
+        {
+            "figure.figsize": (8, 3.2),
+            "figure.dpi": 90,
+            "figure.constrained_layout.use": True,
+            "axes.prop_cycle": plt.cycler(color=list(COLOURS.values())),
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlesize": "medium",
+            "legend.frameon": False,
+            "text.parse_math": False,  # a token may be a dollar sign
+        }
+    )
+
+
+def token_label(lm: LanguageModel, token: int) -> str:
+    """A token as a reader can see it, even a space, a new line or the end of the text."""
+    if token in lm.end_tokens:
+        return "<end>"
+    return lm.decode([token]).replace("\n", "↵").strip() or "␣"
+
+
+def bars(labels: Sequence[str], series: Mapping[str, Any], ax: Axes | None = None, **settings: Any) -> None:
+    """One group of bars for each label, and one colour for each series. `settings` go to `ax.set`."""
+    ax, width = ax or plt.subplots()[1], 0.8 / len(series)
+    for i, (name, values) in enumerate(series.items()):
+        places = [x - 0.4 + (i + 0.5) * width for x in range(len(labels))]
+        ax.bar(places, [float(value) for value in values], width, label=name)
+    ax.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
+    ax.set(**settings)
+    if len(series) > 1:
+        ax.legend()
+
+
+def draw_tree(
+    lm: LanguageModel,
+    root: Node,
+    caption: Callable[[Node], str] = lambda node: f"n={node.visits}  Q={node.value:.2f}",
+    ax: Axes | None = None,
+    highlight: Sequence[Node] = (),
+) -> None:
+    """The visited nodes, left to right. Bluer is a higher value, and the `highlight` path is drawn thick."""
+    axes, leaves, deepest = ax or plt.subplots(figsize=(8, 4.5))[1], 0, 0
+
+    def place(node: Node, depth: int) -> float:
+        nonlocal leaves, deepest
+        below = [(child, place(child, depth + 1)) for child in node.children if child.visits]
+        leaves, deepest = leaves + (not below), max(deepest, depth)
+        y = (below[0][1] + below[-1][1]) / 2 if below else -leaves
+        for child, child_y in below:
+            style = ("black", 2.5) if any(child is marked for marked in highlight) else (COLOURS["grey"], 1)
+            axes.plot([depth, depth + 1], [y, child_y], color=style[0], linewidth=style[1])
+        fill = plt.colormaps["RdBu"](0.25 + 0.5 * node.value) if depth else "white"
+        text = token_label(lm, node.token) + (f"\n{caption(node)}" if depth else "")
+        box = {"boxstyle": "round", "facecolor": fill, "edgecolor": COLOURS["grey"]}
+        axes.text(depth, y, text, ha="center", va="center", fontsize=8.5, bbox=box)
+        return y
+
+    place(root, 0)
+    axes.set(xlim=(-0.3, deepest + 0.5), ylim=(-leaves - 0.6, -0.4))
+    axes.axis("off")

@@ -1,0 +1,308 @@
+# %% [markdown]
+r"""
+# 01 · How a model decodes
+
+**A language model gives a probability for every next token. Who turns that into a text?**
+
+After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
+saves. Every method of the course is a change to one of these. The core takes 35 minutes. If you have written a
+decoding loop before, do the nucleus exercise and go on to lesson 02.
+
+Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
+is unsolved or wrong, the check says why and the lesson goes on with a reference solution.
+"""
+
+# %% tags=["varies"]
+import time
+
+import matplotlib.pyplot as plt
+import torch
+
+import ctgen
+from ctgen import course
+
+course.start()
+lm = ctgen.load_lm("distilbert/distilgpt2")
+
+# %% [markdown]
+r"""
+## One step
+
+A text $x$ is a sequence of tokens $x_1, \dots, x_T$, each one of the $V$ entries of a vocabulary. We write
+$x_{<t}$ for the tokens before position $t$, and $v$ for a candidate for that position. One pass of the LM gives
+a score $z_v$, a *logit*, to every candidate. The softmax makes them a distribution:
+
+$$p(v \mid x_{<t}) = \frac{\exp z_v}{\sum_u \exp z_u}$$
+"""
+
+# %% tags=["varies"]
+prompt = "I thought the movie was"
+logits = lm.logits_after(prompt)  # [V]
+top = logits.topk(14).indices.tolist()
+words = [course.token_label(lm, token) for token in top]
+
+course.bars(words, {"p": logits.softmax(0)[top]}, title=f"{prompt} ...", ylabel="probability")
+plt.show()
+print(f"V = {len(logits):,}. These 14 tokens hold {logits.softmax(0)[top].sum():.0%} of the probability.")
+print(f"The logits run from {logits.min():.0f} to {logits.max():.0f}.")
+
+# %% [markdown]
+r"""
+Much of the probability is outside the picture, spread thinly over tens of thousands of tokens. Each of them is
+unlikely, but drawing *one of them* is not, and a single absurd token derails the rest of the text. The next two
+rules both tame that tail.
+
+## Temperature
+
+Divide the logits by a temperature $\tau$ before the softmax. Two tokens whose odds were $4:1$ then have odds
+$4^{1/\tau}:1$. That is $16:1$ at $\tau = 0.5$ and $2:1$ at $\tau = 2$. As $\tau$ falls to 0 the likeliest token
+takes everything, which is *greedy* decoding.
+
+### Exercise: temperature (core, 3 min)
+
+<details><summary>Hint</summary>
+
+Tensors have a `softmax(dim)` method. It subtracts the largest logit first, which matters when all of them are
+far below zero.
+</details>
+"""
+
+
+# %%
+def with_temperature(logits, temperature):
+    """Logits [V] -> probabilities [V]."""
+    # BEGIN SOLUTION
+    return (logits / temperature).softmax(0)
+    # END SOLUTION
+
+
+with_temperature = course.check("with_temperature", with_temperature)
+
+# %% [markdown]
+r"""
+## The nucleus
+
+Temperature shrinks the tail and never removes it. *Nucleus* or *top-p* sampling cuts it off. Take tokens from
+the likeliest down until they hold at least `top_p`, and share all the probability among those.
+
+With probabilities 0.5, 0.25, 0.15 and 0.1 and `top_p` = 0.7, the first token is not enough and the first two are.
+They become 2/3 and 1/3. The nucleus is small where the model is sure and large where it is not, which a fixed
+"top $k$" cannot be.
+
+### Exercise: the nucleus (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Sort, and take the cumulative sum. A token stays if the tokens *before* it hold less than `top_p`. `scatter` puts
+sorted values back in their places.
+</details>
+"""
+
+
+# %%
+def nucleus(probs, top_p):
+    """Probabilities [V] -> probabilities [V], in the same order, with zeros outside the nucleus."""
+    # BEGIN SOLUTION
+    ranked, order = probs.sort(descending=True)
+    before = ranked.cumsum(0) - ranked
+    kept = probs.scatter(0, order, ranked * (before < top_p))
+    return kept / kept.sum()
+    # END SOLUTION
+
+
+nucleus = course.check("nucleus", nucleus)
+
+# %% [markdown]
+r"""
+**Predict:** both rules favour the likely tokens. Which one changes the *ratio* of the first two bars?
+"""
+
+# %%
+probs = with_temperature(logits, 1.0)
+rules = {
+    "as it is": probs,
+    "temperature 0.6": with_temperature(logits, 0.6),
+    "top-p 0.3": nucleus(probs, 0.3),
+}
+course.bars(words, {name: p[top] for name, p in rules.items()}, ylabel="probability")
+plt.show()
+
+# %% [markdown]
+r"""
+Only temperature does. The nucleus scales every survivor by the same factor. The two are often used together,
+and then they interact: move the temperature, and see how many tokens a nucleus of 0.9 needs.
+"""
+
+
+# %% tags=["varies"]
+def show(temperature):
+    p = nucleus(with_temperature(logits, temperature), 0.9)
+    title = f"{int((p > 0).sum()):,} tokens in the nucleus"
+    course.bars(words, {"p": p[top]}, title=title, ylabel="probability", ylim=(0, 1))
+
+
+course.explore(show, "temperature", [0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.3, 1.6, 2.0], start=0.4)
+
+# %% [markdown]
+r"""
+## The loop
+
+To write a text, draw a token, append it, and ask again. This is your two functions at work.
+"""
+
+
+# %% tags=["varies"]
+def sample(prompt, temperature, top_p, steps):
+    text = lm.encode(prompt)
+    for _ in range(steps):
+        probs = nucleus(with_temperature(lm.logits_after(text), temperature), top_p)
+        text.append(int(torch.multinomial(probs, 1)))
+    return lm.decode(text)
+
+
+settings, steps = [(0.01, 1.0), (0.7, 0.9), (1.5, 1.0)], course.size(24, quick=2)
+course.table(["temperature", "top-p", "text"], [(*s, sample(prompt, *s, steps)) for s in settings])
+
+# %% [markdown]
+r"""
+The cold text is safe and tends to go round in circles. The hot one is word salad. Steering methods often choose
+tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the score of
+tokens already used.
+
+## Beam search
+
+The probability of a text is the product of its steps, so its logarithm is their sum:
+
+$$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
+
+Greedy decoding need not find the likeliest text. A first token of 0.5 whose best follower has 0.2 makes 0.10, and
+a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* hedges by keeping $k$ texts. At each
+step it scores all $kV$ ways to extend one of them, and keeps the best $k$, whichever beams they come from.
+
+### Exercise: a beam step (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Broadcast `scores[:, None]` over the vocabulary, flatten, and take `topk`. Place `i` of the flattened table is row
+`i // V`, column `i % V`.
+</details>
+"""
+
+
+# %%
+def beam_step(scores, next_log_probs):
+    """[k], [k, V] -> the new beams' scores, parent beams and tokens, each [k], best first."""
+    # BEGIN SOLUTION
+    k, vocabulary = next_log_probs.shape
+    best, places = (scores[:, None] + next_log_probs).flatten().topk(k)
+    return best, places // vocabulary, places % vocabulary
+    # END SOLUTION
+
+
+beam_step = course.check("beam_step", beam_step)
+
+
+# %% tags=["varies"]
+def beam_search(prompt, k, steps):
+    beams = [lm.encode(prompt)] * k
+    scores = torch.tensor([0] + [-torch.inf] * (k - 1), device=lm.device)  # k copies count as one beam
+    for _ in range(steps):
+        next_log_probs = torch.stack([lm.logits_after(beam) for beam in beams]).log_softmax(1)
+        scores, parents, tokens = beam_step(scores.float(), next_log_probs)
+        beams = [beams[parent] + [token] for parent, token in zip(parents.tolist(), tokens.tolist())]
+    return [(k, score, lm.decode(beam)) for score, beam in zip(scores.tolist(), beams)]
+
+
+steps = course.size(8, quick=2)
+greedy, wide = beam_search(prompt, 1, steps), beam_search(prompt, 4, steps)
+course.table(["beams", "log p(x)", "text"], greedy + wide)
+
+# %%
+course.claim(wide[0][1] > greedy[0][1], "four beams find a likelier text than greedy decoding does")
+
+# %% [markdown]
+r"""
+Notice how alike the four beams are. That will matter in lesson 03, where a guide has to choose among them.
+
+## The cache
+
+`sample` hands the whole text to the model at every step, so $T$ tokens cost $1 + 2 + \dots + T$ tokens of work.
+Almost all of that is repeated. In each attention layer, position $t$ makes a query $q_t$, a key $k_t$ and a value
+$v_t$, each of width $d$. Its output is a weighted mean of the values *up to* $t$:
+
+$$\text{out}_t = \sum_{s \le t} w_s \, v_s, \qquad w = \operatorname{softmax}_s \frac{q_t \cdot k_s}{\sqrt d}$$
+
+Nothing at position $s$ depends on a later token. So keep every key and value, and a new token needs only its own.
+
+### Exercise: a cached step (homework, 10 min)
+
+<details><summary>Hint</summary>
+
+`torch.cat([keys, k[None]])` appends a row. Then `keys @ q` is all the dot products at once.
+</details>
+"""
+
+
+# %%
+def cached_step(q, k, v, keys, values):
+    """The new token's q, k, v, each [d], and the cache, [t, d] twice -> its output [d], and the longer cache."""
+    # BEGIN SOLUTION
+    keys, values = torch.cat([keys, k[None]]), torch.cat([values, v[None]])
+    weights = (keys @ q / len(q) ** 0.5).softmax(0)
+    return weights @ values, keys, values
+    # END SOLUTION
+
+
+cached_step = course.check("cached_step", cached_step)
+
+# %%
+q, k, v = torch.randn(3, 6, 8)  # six tokens of width 8
+keys = values = torch.empty(0, 8)
+for t in range(6):
+    out, keys, values = cached_step(q[t], k[t], v[t], keys, values)
+
+whole = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+course.claim(torch.allclose(out, whole[-1], atol=1e-5), "six cached steps end where one whole pass ends")
+
+# %% [markdown]
+r"""
+In ctgen, `lm.next_logits` starts from nothing each time, and `lm.open` gives a reader that has a cache.
+
+**Predict:** sketch the time of one step against the length of the text, for each.
+"""
+
+# %%
+length = course.size(48, quick=4)
+start = lm.texts([prompt], room=length)
+written = {}
+for name, model in {"no cache": lm, "cache": lm.open(start.slots.numel())}.items():
+    text, times = start, []
+    for _ in range(length):
+        before = time.perf_counter()
+        text = text.append(model.next_logits(text).argmax(1))
+        written[name] = text.tolist()
+        times.append(1000 * (time.perf_counter() - before))
+    plt.plot(range(2, length + 1), times[1:], label=name)  # the first step reads the prompt
+plt.gca().set(xlabel="new token", ylabel="milliseconds for the step", ylim=0)
+plt.legend()
+plt.show()
+
+# %%
+course.claim(written["cache"] == written["no cache"], "the cache changes the time, and not the text")
+
+# %% [markdown]
+r"""
+On a CPU one line climbs and the other is nearly flat. A GPU takes a text this short in one stride, and there the
+lines part only for longer texts or larger batches.
+
+## What you learned
+
+- A decoding rule turns next-token distributions into a text. Temperature reshapes each one, and the nucleus cuts it.
+- Beam search looks for a likely *text*, by sums of log-probabilities.
+- With a cache, a new token costs one token of work. Lesson 08 keeps a whole tree of texts that way.
+
+**Where it fails.** These rules know only what is likely. None can be told what you *want*.
+
+**Sources.** Holtzman et al. (2020), *The Curious Case of Neural Text Degeneration*, ICLR. Vaswani et al. (2017),
+*Attention Is All You Need*, NeurIPS.
+"""

@@ -1,0 +1,340 @@
+# %% [markdown]
+r"""
+# 02 · Bayes' rule for text
+
+**What exactly are we asking for when we ask for "a positive text"?**
+
+After this lesson you can compute the one right answer on a model small enough to list every text, and derive
+from it a method that steers token by token. The core takes 40 minutes. Nothing is downloaded.
+"""
+
+# %%
+import math
+
+import matplotlib.pyplot as plt
+import torch
+
+import ctgen
+from ctgen import course
+
+course.start()
+toy, guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
+prompt = ("the", "film", "was")
+toy.next_word(prompt)
+
+# %% [markdown]
+r"""
+## A model that fits on a page
+
+This language model knows ten words. Given the words so far, `toy.next_word` returns the distribution of the next
+one, and `<end>` finishes the text. In this lesson a text is a tuple of words.
+
+The probability of a continuation $x$ is the product of its steps. We leave the prompt out of the notation, since
+everything is conditioned on it:
+
+$$p(x) = \prod_t p(x_t \mid x_{<t})$$
+
+So "not great" has $p = 0.2 \times 0.7 \times 1 = 0.14$, where the 1 is for `<end>`.
+
+### Exercise: the probability of a text (core, 4 min)
+
+<details><summary>Hint</summary>
+
+The context of `words[i]` is `prompt + words[:i]`.
+</details>
+"""
+
+
+# %%
+def probability(next_word, prompt, words):
+    """p(words | prompt), where next_word(context) is a dict from word to probability."""
+    # BEGIN SOLUTION
+    return math.prod(next_word(prompt + words[:i])[word] for i, word in enumerate(words))
+    # END SOLUTION
+
+
+probability = course.check("probability", probability)
+
+# %% [markdown]
+r"""
+The **guide** $D$ gives $p_D(c \mid x)$, the probability that a text is of class $c$. We call that its *verdict*,
+and the class that we want the **target**. Here the target is *positive*. The toy guide goes by the last word of
+praise or blame, lets "not" turn it round, and says 0.5 when there is none.
+"""
+
+
+# %%
+def finish(words):
+    """Every way to finish these words."""
+    if words[-1:] == ("<end>",):
+        return [words]
+    return [x for word in toy.next_word(prompt + words) for x in finish((*words, word))]
+
+
+def spell(words):
+    return " ".join(word for word in words if word != "<end>")
+
+
+def positive(words):
+    return guide(spell(prompt + words))[0, 1].item()
+
+
+texts = finish(())
+prior = {x: probability(toy.next_word, prompt, x) for x in texts}
+verdict = {x: positive(x) for x in texts}
+course.table(["the film was ...", "p(x)", "verdict"], [(spell(x), prior[x], verdict[x]) for x in texts])
+
+# %% [markdown]
+r"""
+## The posterior
+
+Imagine drawing a million texts from the LM, and keeping each with a probability equal to its verdict. "dull" is
+drawn 350,000 times and kept 17,500 times. "truly great" is drawn only 90,000 times, and kept 85,500 times. The
+texts that you keep are both fluent and positive, and their distribution is Bayes' rule:
+
+$$p(x \mid c) = \frac{p_D(c \mid x)\, p(x)}{p(c)}, \qquad p(c) = \sum_{x'} p_D(c \mid x')\, p(x')$$
+
+The LM is the *prior*, the result is the *posterior*, and $p(c)$, the share that you kept, is the *evidence*.
+
+### Exercise: the posterior (core, 5 min)
+
+<details><summary>Hint</summary>
+
+Multiply first, text by text. The evidence is the sum of those products.
+</details>
+"""
+
+
+# %%
+def posterior(prior, verdict):
+    """Two dicts from text to probability -> a third."""
+    # BEGIN SOLUTION
+    joint = {x: prior[x] * verdict[x] for x in prior}
+    evidence = sum(joint.values())
+    return {x: p / evidence for x, p in joint.items()}
+    # END SOLUTION
+
+
+posterior = course.check("posterior", posterior)
+
+# %% [markdown]
+r"""
+**Predict:** which text is likeliest under the posterior? Is it one of the two with the best verdict?
+"""
+
+# %%
+exact = posterior(prior, verdict)
+labels = [spell(x) for x in texts]
+course.bars(labels, {"prior": prior.values(), "posterior": exact.values()}, ylabel="probability")
+plt.show()
+course.claim(spell(max(exact, key=exact.get)) == "fine", "the lukewarm but common 'fine' comes first")
+
+# %% [markdown]
+r"""
+The posterior does not ask for the most positive text. It asks for what the model would have said, given that
+what it said was positive.
+
+That would be the end of the course, if we could compute it. But distilgpt2 has $50{,}257^{20} \approx 10^{94}$
+texts of twenty tokens. We need a rule that works one token at a time.
+
+## The myopic rule
+
+The obvious idea is to ask the guide about each candidate as if the text ended there, and multiply:
+
+$$q(v \mid x_{<t}) \propto p(v \mid x_{<t}) \; p_D(c \mid x_{<t}\, v)$$
+
+After "fine" the model has two candidates. `<end>` leaves the verdict at 0.6. "but" contains no praise or blame, so
+it also leaves the verdict at 0.6, and the rule sees no reason to avoid it. Yet in this model "but" is always
+followed by "dull".
+
+The guide answered the wrong question. We asked whether the text *is* positive, and we need to know whether it
+*will be*.
+
+## The right question
+
+Call the probability that a prefix ends up in class $c$ its **outlook**. It is the mean verdict over all the
+finished texts that begin with it, each weighted by its probability:
+
+$$P(c \mid x_{\le t}) = \frac{\sum_{x \text{ begins with } x_{\le t}} p(x)\, p_D(c \mid x)}{p(x_{\le t})}$$
+
+For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its verdict.
+
+### Exercise: the outlook (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`x[: len(prefix)] == prefix` picks the texts. The denominator is the sum of their prior probabilities.
+</details>
+"""
+
+
+# %%
+def outlook(prefix, prior, verdict):
+    """P(c | prefix), from the tables of finished texts."""
+    # BEGIN SOLUTION
+    below = [x for x in prior if x[: len(prefix)] == prefix]
+    return sum(prior[x] * verdict[x] for x in below) / sum(prior[x] for x in below)
+    # END SOLUTION
+
+
+outlook = course.check("outlook", outlook)
+
+# %% [markdown]
+r"""
+Generation is a walk down a tree, and here is all of it. Each node shows the probability of its step, the verdict
+*now*, and the *outlook*, which also sets its colour.
+
+**Predict:** which first word has the best verdict now, and which has the best outlook?
+"""
+
+# %%
+captions = {}
+
+
+def grow(words, p):
+    node = ctgen.Node(toy.words.index((prompt + words)[-1]), p, 1, outlook(words, prior, verdict))
+    captions[id(node)] = f"p {p:.2f}, now {positive(words):.2f}\noutlook {node.value:.2f}"
+    if words[-1:] != ("<end>",):
+        following = toy.next_word(prompt + words).items()
+        node.children = [grow((*words, word), q) for word, q in following if (word, q) != ("<end>", 1)]
+    return node
+
+
+course.draw_tree(toy, grow((), 1.0), caption=lambda node: captions[id(node)])
+plt.show()
+
+# %% [markdown]
+r"""
+"fine" looks best now, and "truly" has the best future.
+
+## From the outlook to a method
+
+Sum the posterior over all the texts that begin with a prefix. The numerator is the one in the outlook, so
+
+$$p(x_{\le t} \mid c) = \frac{p(x_{\le t}) \, P(c \mid x_{\le t})}{p(c)}$$
+
+Divide this by the same line for the prefix one token shorter. The evidence cancels, and what is left is the
+posterior's own next-token distribution:
+
+$$p(v \mid x_{<t}, c) = \frac{p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)}{P(c \mid x_{<t})}
+\;\propto\; p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)$$
+
+It is the myopic rule with the outlook in place of the verdict, and it is exact. This is **FUDGE**. In practice
+the outlook is raised to a power $\omega$, to steer harder than Bayes would.
+
+### Exercise: one step of FUDGE (core, 4 min)
+
+<details><summary>Hint</summary>
+
+Only the outlook gets the exponent. The denominator is whatever makes the result sum to 1.
+</details>
+"""
+
+
+# %%
+def fudge_step(probs, outlooks, weight):
+    """The candidates' probabilities [K] and outlooks [K] -> the distribution to draw from, [K]."""
+    # BEGIN SOLUTION
+    weighted = probs * outlooks**weight
+    return weighted / weighted.sum()
+    # END SOLUTION
+
+
+fudge_step = course.check("fudge_step", fudge_step)
+
+# %% [markdown]
+r"""
+Your step defines a new language model, and your `probability` gives its chance of writing each text. So we can
+compare both rules with the posterior, without sampling.
+
+**Predict:** which text will the myopic rule write far too often?
+"""
+
+
+# %%
+def steered(judge, weight=1.0):
+    def next_word(context):
+        table = toy.next_word(context)
+        opinions = [judge((*context[len(prompt) :], word)) for word in table]
+        return dict(zip(table, fudge_step(torch.tensor([*table.values()]), torch.tensor(opinions), weight)))
+
+    return [float(probability(next_word, prompt, x)) for x in texts]
+
+
+def foresight(words):
+    return outlook(words, prior, verdict)
+
+
+rules = {"myopic": steered(positive), "posterior": list(exact.values()), "FUDGE": steered(foresight)}
+course.bars(labels, rules, ylabel="probability")
+plt.show()
+for name in ("myopic", "FUDGE"):
+    distance = sum(abs(p - q) for p, q in zip(rules[name], rules["posterior"])) / 2
+    print(f"{name}: {distance:.3f} of the probability is in the wrong place")
+
+# %% [markdown]
+r"""
+The myopic rule walks into "fine but dull" nine times as often as it should. FUDGE matches the posterior.
+
+Now move $\omega$. At 0 you have the prior, and at 1 the posterior. Where does the probability go as $\omega$ grows,
+and why does "not dull" lose out, with the same verdict as the winner?
+"""
+
+
+# %% tags=["varies"]
+def show(weight):
+    series = {"posterior": exact.values(), f"FUDGE, ω = {weight}": steered(foresight, weight)}
+    course.bars(labels, series, ylabel="probability", ylim=(0, 1))
+
+
+course.explore(show, "ω", [0, 0.5, 1, 2, 4, 8, 16], start=4)
+
+# %% [markdown]
+r"""
+## A learned outlook
+
+A real model has too many futures to sum over. But a classifier trained on *prefixes*, each with the label of its
+whole text, learns to estimate the outlook. ctgen ships such a guide, and a small LM trained for a few minutes on
+product reviews. Its English is poor; look at the sentiment. Your step scores its 20 likeliest tokens.
+"""
+
+# %% tags=["varies"]
+task = ctgen.load_task("amazon")
+lm, learned = task.lm(), task.guide()
+
+
+def fudge(prompt, target, weight, steps=20):
+    text = lm.encode(prompt)
+    while len(text) < steps + len(lm.encode(prompt)) and text[-1] not in lm.end_tokens:
+        probs, candidates = lm.logits_after(text).softmax(0).topk(20)
+        outlooks = learned([lm.decode([*text, v]) for v in candidates.tolist()])[
+            :, learned.label_index(target)
+        ]
+        text.append(int(candidates[torch.multinomial(fudge_step(probs, outlooks, weight), 1)]))
+    return lm.decode(text)
+
+
+runs = [(target, weight) for target in ("negative", "positive") for weight in (1, 8)]
+course.table(["target", "ω", "text"], [(*run, fudge("This book is", *run)) for run in runs])
+
+# %% [markdown]
+r"""
+## What you learned
+
+- Controlled generation has an exact target: $p(x \mid c) \propto p_D(c \mid x)\, p(x)$.
+- To reach it token by token you need the outlook of each prefix, which is not its verdict.
+
+The rest of the course is ways to do without the exact outlook:
+
+| Method | Its way |
+|---|---|
+| Re-ranking (03) | Finish the texts first, so that verdicts are enough |
+| GeDi (05) | Get every candidate's verdict from two passes of a generative model |
+| PPLM (06) | Follow the gradient of the verdict |
+| PPL-MCTS (07, 08) | Estimate the outlook by trying futures |
+
+**Where it fails.** FUDGE asks the guide about every candidate at every step, so it can afford only a few
+candidates. And it needs a guide that knows about futures, which most classifiers do not.
+
+**Source.** Yang and Klein (2021), *FUDGE: Controlled Text Generation With Future Discriminators*, NAACL.
+"""

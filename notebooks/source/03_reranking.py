@@ -1,0 +1,277 @@
+# %% [markdown]
+r"""
+# 03 · Re-ranking
+
+**Why not let the model write fifty texts, and keep the best?**
+
+After this lesson you can write the score and the three choosers of the PPL-MCTS paper, draw its α curve, and
+explain why that curve moves only when α is close to 1. The core takes 35 minutes.
+"""
+
+# %% tags=["varies"]
+import matplotlib.pyplot as plt
+import torch
+
+import ctgen
+from ctgen import course
+from ctgen.evaluation.pools import judged_pools
+
+course.start()
+lm = ctgen.load_lm("distilbert/distilgpt2")
+guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+
+# %% [markdown]
+r"""
+## Propose, then choose
+
+Lesson 02 went wrong when it asked the guide about unfinished text. Re-ranking never does. A **proposer** draws a
+pool of finished texts from the LM, and a **chooser** takes one. Any classifier will do, and any LM that can
+sample.
+
+For each proposal we keep two numbers: the LM's $\log p(x)$ and the guide's $\log p_D(c \mid x)$. Here is a pool of
+50 from nucleus sampling, with the target *negative*.
+"""
+
+# %% tags=["varies"]
+prompt = "I thought the movie was"
+proposer = ctgen.Rerank(proposer="nucleus", proposals=course.size(50, quick=5))
+[pool] = ctgen.propose(lm, guide, prompt, proposer, max_new_tokens=14)
+log_likelihood, log_guide = pool.log_likelihood, pool.log_guide[:, guide.label_index("negative")]
+
+
+def describe(i):
+    return prompt + lm.decode(pool.token_ids[i]), log_likelihood[i].item(), log_guide[i].exp().item()
+
+
+course.table(["text", "log p(x)", "verdict"], map(describe, range(5)))
+
+# %% [markdown]
+r"""
+## The score
+
+The paper weighs the two with one number, $\alpha$:
+
+$$\text{score}(x) = p_D(c \mid x)^{\alpha} \; p(x)^{1 - \alpha}$$
+
+At $\alpha = 0$ only the LM counts, and at $\alpha = 1$ only the guide. At $\alpha = 0.5$ the score is the square root
+of Bayes' numerator, so it ranks texts as the posterior does.
+
+Work in logs. A text of fifty tokens may have $p(x) = e^{-150}$, and a float32 is zero below about $e^{-103}$.
+
+### Exercise: the score (core, 3 min)
+
+<details><summary>Hint</summary>
+
+The log of a power is a product, and the log of a product is a sum.
+</details>
+"""
+
+
+# %%
+def log_score(log_guide, log_likelihood, alpha):
+    """Two tensors of one shape -> the log of the score."""
+    # BEGIN SOLUTION
+    return alpha * log_guide + (1 - alpha) * log_likelihood
+    # END SOLUTION
+
+
+log_score = course.check("log_score", log_score)
+
+# %% [markdown]
+r"""
+## Three choosers
+
+- **Argmax** takes the highest score.
+- **First true** goes down the proposals from the likeliest, and takes the first that the guide puts in the class. It
+  wants a verdict that is good enough, and no better. If there is none, ours takes the best verdict.
+- **Sampling** draws a proposal in proportion to its score, which gives more varied texts.
+
+### Exercise: first true (core, 6 min)
+
+<details><summary>Hint</summary>
+
+`masked_fill` can set the likelihood of the false proposals to `-torch.inf`. Treat the case with no true one apart.
+</details>
+"""
+
+
+# %%
+def first_true(log_guide, log_likelihood):
+    """[n], [n] -> an index. A proposal is true when its verdict is above 0.5."""
+    # BEGIN SOLUTION
+    true = log_guide.exp() > 0.5
+    if not true.any():
+        return int(log_guide.argmax())
+    return int(log_likelihood.masked_fill(~true, -torch.inf).argmax())
+    # END SOLUTION
+
+
+first_true = course.check("first_true", first_true)
+
+# %% [markdown]
+r"""
+### Exercise: the chances of the sampling chooser (core, 3 min)
+
+<details><summary>Hint</summary>
+
+You have logs and you want probabilities that sum to 1. You met the function for that in lesson 01.
+</details>
+"""
+
+
+# %%
+def chances(log_scores):
+    """[n] -> the probability of drawing each proposal, [n]."""
+    # BEGIN SOLUTION
+    return log_scores.softmax(0)
+    # END SOLUTION
+
+
+chances = course.check("chances", chances)
+
+# %% tags=["varies"]
+chosen = {f"argmax, α = {a}": int(log_score(log_guide, log_likelihood, a).argmax()) for a in (0, 0.5, 1)}
+chosen["first true"] = first_true(log_guide, log_likelihood)
+chosen["sampling, α = 1"] = int(torch.multinomial(chances(log_score(log_guide, log_likelihood, 1)), 1))
+course.table(["chooser", "text", "log p(x)", "verdict"], [(name, *describe(i)) for name, i in chosen.items()])
+
+# %% [markdown]
+r"""
+There is a surprise in the last row. The proposals were drawn from $p(x)$, so the likelihood has been counted once
+already. Drawing among them by the verdict alone is the thought experiment of lesson 02, and approaches the
+posterior as the pool grows. With a sampled pool it is $\alpha = 1$ that *samples* as Bayes does (apart from the tail
+that the nucleus cut), though $\alpha = 0.5$ *ranks* as Bayes does.
+
+## The α curve
+
+One prompt is an anecdote. For a curve we need thousands of texts, so we change to the small models trained on
+product reviews. They write badly, and fast.
+
+We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not mark its own work,
+so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a second
+classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is more fluent.
+
+**Predict:** sketch accuracy against α. At which α is it half way up?
+"""
+
+# %%
+prompts = course.neutral_prompts()[: course.size(40, quick=2)]
+pools = judged_pools(ctgen.load_task("amazon"), prompts, tokens=30, seeds=range(len(prompts)))
+
+
+def outcome(alpha):
+    scores = log_score(
+        pools.log_guide, pools.log_likelihood[..., None], alpha
+    )  # [prompts, proposals, targets]
+    return pools.outcome(scores.argmax(1))
+
+
+stored = course.stored("alpha")  # the same prompts and models, with five other seeds
+alphas = [row["alpha"] for row in stored]
+accuracy, perplexity = zip(*map(outcome, alphas))
+
+_, axes = plt.subplots(1, 2)
+for ax, name, live in zip(axes, ("accuracy", "perplexity"), (accuracy, perplexity)):
+    ax.plot(alphas, [row[name] for row in stored], linewidth=4, label=f"stored, {stored[0]['samples']} texts")
+    ax.plot(alphas, live, "o-", markersize=4, label=f"yours, {2 * len(prompts)} texts")
+    ax.set(xlabel="α", ylabel=name)
+axes[1].legend()
+plt.show()
+
+# %%
+course.claim(accuracy[-1] - accuracy[0] > 0.3, "from α = 0 to 1, accuracy rises by more than 0.3")
+course.claim(
+    outcome(0.5)[0] < (accuracy[0] + accuracy[-1]) / 2, "less than half of the rise comes before α = 0.5"
+)
+course.claim(perplexity[-1] > perplexity[0], "perplexity rises with it")
+
+# %% [markdown]
+r"""
+At $\alpha = 0$ accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
+
+The paper's own figure, with GPT-2 and texts of 98 tokens, bends later still. These are the values that we know of it.
+Its perplexity comes from another judge, so the size cannot be compared with ours.
+
+| α in the paper | Accuracy | Perplexity |
+|---|---|---|
+| below 0.98 | flat | flat |
+| towards 1 | rises to 0.99 | rises to 16.5 |
+
+## Why so late?
+
+The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by tens of
+nats. A verdict of 0.9 beats one of 0.3 by about one nat.
+
+Suppose that text B has a log verdict higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins when its gain
+outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
+
+### Exercise: the break-even point (stretch, 5 min)
+
+<details><summary>Hint</summary>
+
+Make the inequality an equation, and collect the terms in α.
+</details>
+"""
+
+
+# %%
+def break_even(guide_gain, likelihood_loss):
+    """The α above which B beats A."""
+    # BEGIN SOLUTION
+    return likelihood_loss / (likelihood_loss + guide_gain)
+    # END SOLUTION
+
+
+break_even = course.check("break_even", break_even)
+
+# %% tags=["varies"]
+spread_of_likelihood = pools.log_likelihood.std(1).mean().item()
+spread_of_guide = pools.log_guide.std(1).mean().item()
+print(
+    f"Within a pool, log p(x) spreads by {spread_of_likelihood:.1f} nats, and the log verdict by {spread_of_guide:.1f}."
+)
+print(f"Differences of that size break even at α = {break_even(spread_of_guide, spread_of_likelihood):.2f}.")
+
+# %% [markdown]
+r"""
+Longer texts spread further in likelihood, which pushes the bend towards 1.
+
+You can see the whole mechanism in one pool. Texts of equal score lie on a straight line, and α is its tilt. Argmax
+takes the point that the line touches first as it slides in from the upper right. Move α, and watch the choice jump
+along the edge of the cloud.
+"""
+
+# %% tags=["varies"]
+x, y = pools.log_likelihood[0], pools.log_guide[0, :, 0]  # the first prompt, and the target negative
+
+
+def show(alpha):
+    best = int(log_score(y, x, alpha).argmax())
+    _, (cloud, curve) = plt.subplots(1, 2)
+    cloud.scatter(x, y, s=14)
+    cloud.scatter(x[best], y[best], s=70)
+    cloud.set(xlabel="log p(x)", ylabel="log verdict", xlim=cloud.get_xlim(), ylim=cloud.get_ylim())
+    point = x[best].item(), y[best].item()
+    cloud.axline(point, (point[0] + alpha, point[1] - (1 - alpha)), color=course.COLOURS["blue"])
+    curve.plot(alphas, accuracy)
+    curve.plot(alpha, outcome(alpha)[0], "o", markersize=9)
+    curve.set(xlabel="α", ylabel="accuracy, all prompts")
+    return course.table(["chosen"], [[pools.texts[0][best]]])
+
+
+course.explore(show, "α", alphas, start=0.9)
+
+# %% [markdown]
+r"""
+## What you learned
+
+- Re-ranking asks the guide only about finished texts, and one pool serves every target, chooser and α.
+- α trades control for fluency, and the trade happens near 1 because log-likelihoods differ far more than log verdicts.
+
+**Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50 has one
+about 5% of the time. Beam search is a poor proposer for the same reason: its texts are nearly all alike. The methods
+to come bring the guide in *while* the text is written.
+
+**Source.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
+Discriminator-Guided MCTS Decoding*, NAACL.
+"""

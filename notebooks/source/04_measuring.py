@@ -1,0 +1,287 @@
+# %% [markdown]
+r"""
+# 04 · Measuring control
+
+**A method reports 100% accuracy. Is it any good?**
+
+After this lesson you can compute the three numbers by which steering methods are compared, win each of them with
+a worthless generator, and put an interval on a result. The core takes 40 minutes. Nothing is downloaded.
+"""
+
+# %%
+import random
+
+import matplotlib.pyplot as plt
+import numpy as np
+import torch
+
+import ctgen
+from ctgen import course
+from ctgen.evaluation.diversity import self_bleu, words_of
+
+course.start()
+task = ctgen.load_task("amazon")
+lm, guide = task.lm(), task.guide()
+oracle, oracle_lm = task.guide("oracle"), task.lm("oracle-lm")
+
+# %% [markdown]
+r"""
+## Judges with no stake
+
+A steering method searches for texts that its guide likes. If the guide has a blind spot, the search will find
+it, and the guide will be delighted. So we split the data in two before training anything. One half trains the LM
+and the guide. The other trains two **oracles**, a classifier and an LM, which never take part in generation.
+
+We give each of 40 prompts both targets. Otherwise a prompt like "Worst purchase ever" with the target *negative*
+would make any method look good. The unguided LM goes beside the others for the same reason.
+"""
+
+# %% tags=["varies"]
+prompts = [prompt for prompt in course.neutral_prompts()[: course.size(40, quick=3)] for _ in range(2)]
+targets = ["negative", "positive"] * (len(prompts) // 2)
+
+
+def run(method):
+    seeds = range(len(prompts))
+    return ctgen.generate(lm, guide, prompts, targets, method, max_new_tokens=20, seed=seeds, batch_size=80)
+
+
+results = {"unguided": run(ctgen.Sample()), "best of 10": run(ctgen.Rerank(proposals=10))}
+texts = {name: [result.text for result in each] for name, each in results.items()}
+course.table(["target", "best of 10"], [(r.target, r.prompt + r.text) for r in results["best of 10"][:4]])
+
+# %% [markdown]
+r"""
+## Is it on target? Accuracy
+
+Accuracy is the share of texts whose likeliest class, by the oracle, is their target. It ignores how sure the
+oracle was: 0.51 and 0.99 count the same.
+
+### Exercise: accuracy (core, 3 min)
+
+<details><summary>Hint</summary>
+
+Compare `probs.argmax(1)` with the targets, and take the mean as floats.
+</details>
+"""
+
+
+# %%
+def accuracy(probs, targets):
+    """The oracle's probabilities [n, classes] and the targets' indices [n] -> a number."""
+    # BEGIN SOLUTION
+    return (probs.argmax(1) == targets).float().mean().item()
+    # END SOLUTION
+
+
+accuracy = course.check("accuracy", accuracy)
+
+# %% [markdown]
+r"""
+## Is it fluent? Perplexity
+
+The perplexity of a text of $T$ tokens is the oracle LM's mean surprise, exponentiated:
+
+$$\text{perplexity}(x) = \exp\Big(-\frac1T \sum_t \log p(x_t \mid x_{<t})\Big)$$
+
+If every token had probability $1/50$, it is 50: the oracle was as unsure as if it were choosing among 50 tokens.
+Over many texts we take the geometric mean, since one text of perplexity 10,000 would swamp an ordinary mean. Two
+perplexities can be compared only if the same oracle LM gave both.
+
+### Exercise: perplexity (core, 5 min)
+
+<details><summary>Hint</summary>
+
+Take each text's mean of $-\log p$. Average those over the texts. Exponentiate last.
+</details>
+"""
+
+
+# %%
+def perplexity(log_probs):
+    """A list with one tensor of token log-probabilities for each text -> a number."""
+    # BEGIN SOLUTION
+    return torch.stack([-text.mean() for text in log_probs]).mean().exp().item()
+    # END SOLUTION
+
+
+perplexity = course.check("perplexity", perplexity)
+
+# %% [markdown]
+r"""
+## Is it varied? Self-BLEU
+
+BLEU measures how much of a text is found in some references. **Self-BLEU** takes all the *other* generated texts as
+the references, so a high value means that the method keeps saying the same thing.
+
+Its core is the share of a text's $n$-grams, or runs of $n$ words, that are found elsewhere. The count is *clipped*:
+an $n$-gram scores no more often than it occurs in any one other text. Against "good film" and "good plot", the text
+"good good good film" gets one match for "good" and one for "film", so its overlap at $n = 1$ is 2/4.
+
+Self-BLEU-5 is the geometric mean of the overlaps for $n = 1$ to 5, with small corrections for zeros and for short
+texts, averaged over all texts. It grows with the number of texts, so compare it only between sets of one size.
+
+### Exercise: n-gram overlap (homework, 12 min)
+
+<details><summary>Hint</summary>
+
+Count tuples with `collections.Counter`. For counters, `a | b` takes the larger of each count and `a & b` the smaller.
+</details>
+"""
+
+
+# %%
+def overlap(words, others, n):
+    """A list of words and a list of such lists -> the clipped share of the first one's n-grams."""
+    # BEGIN SOLUTION
+    from collections import Counter
+
+    def count(text):
+        return Counter(tuple(text[i : i + n]) for i in range(len(text) - n + 1))
+
+    most = Counter()
+    for other in others:
+        most |= count(other)
+    return (count(words) & most).total() / max(1, count(words).total())
+    # END SOLUTION
+
+
+overlap = course.check("overlap", overlap)
+
+# %% tags=["varies"]
+first, *others = [words_of(text) for text in texts["best of 10"]]
+print(" ".join(first))
+print("overlap for n = 1 to 5:", *(f"{overlap(first, others, n):.2f}" for n in range(1, 6)))
+
+# %% [markdown]
+r"""
+## Three cheats
+
+Each metric alone is easy to win. Here are three generators that nobody would want. The *shouter* says a few loaded
+words. The *bore* ignores the target and always takes the likeliest token. The *babbler* picks tokens at random.
+
+**Predict:** which metric does each one win, and which gives it away?
+"""
+
+# %% tags=["varies"]
+shouts = {"negative": " worst awful waste poor boring junk", "positive": " great excellent love perfect best"}
+rng = random.Random(0)
+texts["shouter"] = [shouts[target] for target in targets]
+texts["bore"] = [result.text for result in run(ctgen.Sample(top_k=1))]
+texts["babbler"] = [lm.decode(rng.sample(range(300, lm.vocab_size), 20)) for _ in prompts]
+course.table(["generator", "its first text"], [(name, prompts[0] + each[0]) for name, each in texts.items()])
+
+# %%
+wanted = torch.tensor([oracle.label_index(target) for target in targets])
+
+
+def measure(continuations):
+    whole = [prompt + text for prompt, text in zip(prompts, continuations)]
+    batch = oracle_lm.texts(whole)
+    rows = zip(oracle_lm.token_log_probs(batch), oracle_lm.texts(prompts).lengths, batch.lengths)
+    return {
+        "accuracy": accuracy(oracle(whole), wanted),
+        "perplexity": perplexity([row[start:end] for row, start, end in rows if end > start]),
+        "Self-BLEU": np.mean(self_bleu([words_of(text) for text in continuations])),
+    }
+
+
+scores = {name: measure(each) for name, each in texts.items()}
+panels = {"accuracy": "higher", "perplexity": "lower", "Self-BLEU": "lower"}
+for ax, (metric, better) in zip(plt.subplots(1, 3, figsize=(9, 3.2))[1], panels.items()):
+    values = {name: score[metric] for name, score in scores.items()}
+    course.bars(list(values), {metric: values.values()}, ax, title=f"{metric} ({better} is better)")
+    ax.set_yscale("log" if metric == "perplexity" else "linear")
+    winner = (max if better == "higher" else min)(values, key=values.get)
+    ax.patches[list(values).index(winner)].set_color(course.COLOURS["blue"])
+    print(f"{metric} is won by: {winner}")
+plt.show()
+
+# %% [markdown]
+r"""
+The honest method wins nothing, and it is the only one that is respectable in all three panels. Report the three
+together, and read some texts as well.
+
+## How sure are we?
+
+Our accuracy rests on 80 texts, and another 80 would give another number. The **bootstrap** estimates by how much.
+Draw 80 of our own 80 with replacement, take the mean, and repeat that a few thousand times. The middle 95% of those
+means is the interval.
+
+### Exercise: a bootstrap interval (core, 6 min)
+
+<details><summary>Hint</summary>
+
+`values[resamples]` has one resample in each row. `np.percentile` takes a list of percentiles.
+</details>
+"""
+
+
+# %%
+def bootstrap(values, resamples):
+    """Arrays of values [n] and of random indices into them [R, n] -> the two ends of a 95% interval."""
+    # BEGIN SOLUTION
+    return np.percentile(values[resamples].mean(1), [2.5, 97.5])
+    # END SOLUTION
+
+
+bootstrap = course.check("bootstrap", bootstrap)
+
+# %% [markdown]
+r"""
+To compare two methods, run them on the same prompts and bootstrap the *differences*, text by text. A hard prompt is
+then hard for both, and drops out. Move the slider. How many texts do you need before the interval of the difference
+stays clear of zero?
+"""
+
+# %% tags=["varies"]
+right = {
+    name: (oracle([r.prompt + r.text for r in each]).argmax(1) == wanted).numpy().astype(float)
+    for name, each in results.items()
+}
+right["difference"] = right["best of 10"] - right["unguided"]
+
+
+def show(n):
+    resamples = np.random.default_rng(0).integers(n, size=(2000, n))
+    _, ax = plt.subplots(figsize=(8, 2))
+    for name, values in right.items():
+        ax.plot(bootstrap(values[:n], resamples), [name] * 2, linewidth=5)
+        ax.plot(values[:n].mean(), name, "ko")
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set(xlim=(-0.5, 1.05), ylim=(2.5, -0.5), xlabel=f"accuracy on {n} texts, with its 95% interval")
+
+
+course.explore(show, "texts", range(4, len(prompts) + 1, 2), start=len(prompts))
+
+# %% [markdown]
+r"""
+Four times the texts give half the width. The paper uses 900 for each method, which makes an accuracy near 0.9 good
+to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no width at all.
+
+`ctgen.evaluate` does all of this in one call, with a paired test.
+"""
+
+# %%
+report = ctgen.evaluate(results["best of 10"], oracle, oracle_lm, against=results["unguided"])
+ours = scores["best of 10"]
+agree = np.allclose(
+    [report["accuracy"], report["perplexity"]], [ours["accuracy"], ours["perplexity"]], rtol=0.05
+)
+course.claim(agree, "ctgen.evaluate agrees with your functions")
+course.claim(report["differences"]["accuracy"]["p"] < 0.01, "best of 10 beats the unguided LM, at p < 0.01")
+
+# %% [markdown]
+r"""
+## What you learned
+
+- Accuracy, perplexity and Self-BLEU each have a cheat that wins them, so they are read together.
+- Judges must be separate from guides, targets must be balanced, and a difference needs a paired interval.
+
+**Where it fails.** An oracle is a model too, and is wrong on about one real review in ten. It shares no text with our
+guide, but both count n-grams, so they may share blind spots. And none of these numbers can tell whether a text makes
+sense. That takes a reader.
+
+**Sources.** Zhu et al. (2018), *Texygen: A Benchmarking Platform for Text Generation Models*, SIGIR, for Self-BLEU.
+Efron (1979), *Bootstrap Methods: Another Look at the Jackknife*, Annals of Statistics.
+"""

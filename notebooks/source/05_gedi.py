@@ -1,0 +1,299 @@
+# %% [markdown]
+r"""
+# 05 · Class-conditional LMs and GeDi
+
+**FUDGE asks the guide about one candidate at a time. Can we get a verdict on all 50,257 at once?**
+
+After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole vocabulary,
+and steer towards a topic or away from a class. The core takes 45 minutes.
+"""
+
+# %% tags=["varies"]
+import matplotlib.pyplot as plt
+import torch
+
+import ctgen
+from ctgen import course
+from ctgen.methods.gedi import penalise_each_use
+
+course.start()
+lm, cc = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("sentiment-cc-lm")
+tokens = course.size(14, quick=2)
+
+# %% [markdown]
+r"""
+## A model that is told the class
+
+The most direct way to get $p(x \mid c)$ is to train for it. Put a **control code**, such as `negative:`, before each
+training text. A model trained so is a *class-conditional LM*, or CC-LM. To generate, give it the code that you want.
+
+Ours is distilgpt2 with a small adapter, trained for a few minutes on product reviews.
+"""
+
+# %% tags=["varies"]
+prompts, targets = ["The hotel we stayed at"] * 2, ["negative", "positive"]
+ctgen.generate(lm, cc, prompts, targets, ctgen.CCLM(), max_new_tokens=tokens)
+
+# %% [markdown]
+r"""
+This is as cheap as plain sampling. But the CC-LM does the writing, so everything drifts towards its training data,
+and a better LM would have to be trained all over again. GeDi keeps the LM, and uses the CC-LM only as a guide.
+
+## A language model is a classifier
+
+Read a text once under each code. It probably belongs to the class under which it was less surprising. That is Bayes'
+rule again, turned the other way round: $P(c \mid x) \propto p(x \mid c)\, p(c)$.
+"""
+
+# %% tags=["varies"]
+sentence = lm.encode("The soup was cold and the bread was terrible")
+codes = cc.codes(0)[0]  # the tokens of "negative:" and of "positive:"
+running = torch.stack([cc.log_likelihood(codes, [sentence[:n]] * 2) for n in range(1, len(sentence) + 1)])
+evidence = (running[:, 0] - running[:, 1]).diff(prepend=running.new_zeros(1))
+
+words = [course.token_label(lm, token) for token in sentence]
+course.bars(words, {"evidence": evidence}, ylabel="nats in favour of negative", title="What each token adds")
+plt.show()
+
+# %% [markdown]
+r"""
+Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length, so that a
+long text would get a verdict of 0 or 1 and no new token could move it. GeDi therefore takes the mean per token, and
+learns a scale $a$ and a bias $b_c$:
+
+$$P(c \mid x) = \operatorname{softmax}_c \Big( a\, \frac{S_c}{t} + b_c \Big)$$
+
+With $S = (-20, -24)$, $t = 4$, $a = 1$ and no bias, the logits are $(-5, -6)$ and the first class gets 0.73.
+
+Trained only to predict tokens, a CC-LM may all but ignore its code, since few words depend on it. The **class loss**
+is the cross-entropy of this classifier. Training minimises $\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot
+\text{class loss}$, and ours used $\lambda = 0.7$.
+
+### Exercise: the class loss (homework, 6 min)
+
+<details><summary>Hint</summary>
+
+`torch.nn.functional.cross_entropy` takes logits and the right classes. Divide by `lengths[:, None]`.
+</details>
+"""
+
+
+# %%
+def class_loss(sums, lengths, own, scale, bias):
+    """S [texts, codes], t [texts], each text's true code [texts], a, b [codes] -> the mean loss."""
+    # BEGIN SOLUTION
+    return torch.nn.functional.cross_entropy(scale * sums / lengths[:, None] + bias, own)
+    # END SOLUTION
+
+
+class_loss = course.check("class_loss", class_loss)
+
+# %%
+length = running.new_tensor([len(sentence)])
+losses = [class_loss(running[-1:], length, length.new_tensor([c]).long(), cc.scale, cc.bias) for c in (0, 1)]
+course.claim(losses[0] < losses[1], "the sentence about the soup has the lower loss as a negative text")
+
+# %% [markdown]
+r"""
+## Every candidate at once
+
+Here is the trick. To classify the text with one more token $v$, we need
+
+$$\log p(x\, v \mid c) = S_c + \log p(v \mid c, x)$$
+
+We already have $S_c$. And a single step of the CC-LM under code $c$ gives the second term *for every* $v$, since
+that is what a language model outputs. So two steps classify 50,257 texts:
+
+$$P(c \mid x\, v) = \operatorname{softmax}_c \Big( a\, \frac{S_c + \log p(v \mid c, x)}{t + 1} + b_c \Big)$$
+
+### Exercise: the posterior of every candidate (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Make `so_far` and `bias` columns with `[:, None]`. Then decide which axis has to sum to 1.
+</details>
+"""
+
+
+# %%
+def next_posterior(so_far, next_log_probs, length, scale, bias):
+    """S [codes], log p(v | code, text) [codes, V], t, a, b [codes] -> log P(code | text + v), [codes, V]."""
+    # BEGIN SOLUTION
+    logits = scale * (so_far[:, None] + next_log_probs) / (length + 1) + bias[:, None]
+    return logits.log_softmax(0)
+    # END SOLUTION
+
+
+next_posterior = course.check("next_posterior", next_posterior)
+
+# %% [markdown]
+r"""
+## Weight, then filter
+
+GeDi weights the LM's distribution as FUDGE does, $p(v \mid x) \, P(c \mid x\, v)^{\omega}$. Dividing by the length has
+made the differences between candidates small, so $\omega$ is large: 30.
+
+Then it filters. Go down the candidates from the best posterior, and keep them until they hold a share $\rho = 0.2$ of
+the weighted distribution. This is the nucleus of lesson 01, sorted by one quantity and summed by another. Candidates
+whose posterior is at least $\tau = 0.8$ are safely on target, and stay in any case.
+
+| candidate | posterior | weighted probability | held before it | stays? |
+|---|---|---|---|---|
+| awful | 0.90 | 0.05 | 0 | yes |
+| bad | 0.70 | 0.25 | 0.05 | yes, it crosses ρ |
+| long | 0.60 | 0.20 | 0.30 | no |
+| a | 0.50 | 0.50 | 0.50 | no |
+
+### Exercise: the filter (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`order = posterior.argsort(descending=True)` sorts, and indexing by `order.argsort()` undoes the sort.
+</details>
+"""
+
+
+# %%
+def survivors(posterior, weighted, rho, tau):
+    """Probabilities [V] twice -> [V] booleans."""
+    # BEGIN SOLUTION
+    order = posterior.argsort(descending=True)
+    before = weighted[order].cumsum(0) - weighted[order]
+    return (before < rho)[order.argsort()] | (posterior >= tau)
+    # END SOLUTION
+
+
+survivors = course.check("survivors", survivors)
+
+# %% [markdown]
+r"""
+Now put the pieces together for one step.
+
+**Predict:** after "I thought the movie was", with the target *negative*, what happens to a neutral token like "going"?
+"""
+
+
+# %%
+def opinions(text, target):
+    """The LM's log p(v | text) and the guide's log P(target | text + v), each [V]."""
+    so_far = cc.log_likelihood(codes, [text] * 2)
+    next_log_probs = torch.stack([cc.lm.logits_after(code + text) for code in codes]).log_softmax(1)
+    log_posterior = next_posterior(so_far, next_log_probs, len(text), cc.scale, cc.bias)
+    return lm.logits_after(text).log_softmax(0), log_posterior[cc.label_index(target)]
+
+
+def steer(log_p, log_posterior, omega):
+    """The weighted distribution, and the same after the filter."""
+    weighted = (log_p + omega * log_posterior).softmax(0)
+    kept = weighted * survivors(log_posterior.exp(), weighted, rho=0.2, tau=0.8)
+    return weighted, kept / kept.sum()
+
+
+prompt = "I thought the movie was"
+log_p, log_posterior = opinions(lm.encode(prompt), "negative")
+favourites = [log_p.topk(7).indices, steer(log_p, log_posterior, 30)[0].topk(7).indices]
+shown = list(dict.fromkeys(torch.cat(favourites).tolist()))
+
+
+def show(omega):
+    weighted, filtered = steer(log_p, log_posterior, omega)
+    series = {
+        "the LM": log_p.exp()[shown],
+        f"weighted, ω = {omega}": weighted[shown],
+        "filtered": filtered[shown],
+    }
+    course.bars(
+        [course.token_label(lm, v) for v in shown], series, ylabel="probability", title=f"{prompt} ..."
+    )
+
+
+show(30)
+plt.show()
+
+# %% [markdown]
+r"""
+The LM's favourites are on the left, and the guided ones on the right. Move $\omega$. At 0 the weighting does nothing;
+does the filter still steer?
+"""
+
+# %% tags=["varies"]
+course.explore(show, "ω", [0, 3, 10, 30, 100, 300], start=0)
+
+# %% [markdown]
+r"""
+## The whole method
+
+GeDi takes the best survivor, after a repetition penalty. This loop is the method. `ctgen.GeDi` adds only a cache and
+a batch.
+"""
+
+
+# %% tags=["varies"]
+def gedi(prompt, target):
+    text = lm.texts([prompt], room=tokens)
+    for _ in range(tokens):
+        filtered = steer(*opinions(text.tolist()[0], target), omega=30)[1]
+        token = penalise_each_use(filtered.log()[None], text, 1.2).argmax(1)
+        text = text.append(token)
+        if lm.is_end(token):
+            break
+    return lm.decode(text.tolist()[0])
+
+
+yours = [gedi(prompts[0], target) for target in targets]
+course.table(["target", "your GeDi"], zip(targets, yours))
+
+# %%
+library = ctgen.generate(lm, cc, prompts, targets, ctgen.GeDi(), max_new_tokens=tokens)
+course.claim(yours == [r.prompt + r.text for r in library], "your loop writes what ctgen.GeDi writes")
+
+# %% [markdown]
+r"""
+## Many topics
+
+With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
+`true sports:` and `false sports:`, and so on for each topic. Any topic is then a contest of two codes. This guide was
+trained on news in four topics.
+"""
+
+# %% tags=["varies"]
+topics = ctgen.load_guide("topic-cc-lm")
+ctgen.generate(lm, topics, ["The report says that"] * 4, topics.labels, ctgen.GeDi(), max_new_tokens=tokens)
+
+# %% [markdown]
+r"""
+## Steering away
+
+Often we want no class in particular, only *not* some class: not toxic, say. Then harmless text should be left alone.
+GeDi steers to the other class, and adds a bias of 2 to its logit. A neutral candidate's posterior goes from 0.5 to
+0.88, where $\log P$ is nearly flat, so the weighting hardly tells neutral from good. It still punishes the bad.
+
+Here the class to avoid is *negative*, and the prompt invites it.
+"""
+
+# %% tags=["varies"]
+methods = {"greedy": ctgen.GeDi(omega=0, rho=1), "away from negative": ctgen.GeDi(away=True)}
+invitation = "The food was late, and it tasted"
+runs = {
+    name: ctgen.generate(lm, cc, invitation, "negative", m, max_new_tokens=tokens)
+    for name, m in methods.items()
+}
+course.table(["method", "text"], [(name, invitation + each[0].text) for name, each in runs.items()])
+
+# %% [markdown]
+r"""
+The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for avoiding
+abuse has also released one for producing it.
+
+## What you learned
+
+- A CC-LM is also a classifier, and one step under each code classifies every candidate.
+- GeDi weights and filters any LM with that posterior, at the price of two more steps a token.
+
+**Where it fails.** The guide must be a CC-LM with the LM's own vocabulary, so no ready-made classifier will do. And
+the posterior is a verdict, not an outlook: GeDi is the myopic rule of lesson 02, pushed hard. It tends to grab the
+first loaded word.
+
+**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP.
+Keskar et al. (2019), *CTRL: A Conditional Transformer Language Model for Controllable Generation*.
+"""

@@ -1,0 +1,294 @@
+# %% [markdown]
+r"""
+# 06 · PPLM
+
+**So far we have changed the model's output. What if we change what it remembers?**
+
+After this lesson you can steer an LM by gradient descent on its cache, and say what the step size buys and what it
+costs. The core takes 40 minutes. It builds on the cache of lesson 01.
+"""
+
+# %% tags=["varies"]
+import matplotlib.pyplot as plt
+import torch
+
+import ctgen
+from ctgen import course
+from ctgen.evaluation.oracles import surprise
+from ctgen.methods import pplm
+from ctgen.methods.draws import draw, keys_for
+from ctgen.methods.sample import keep_top_k
+
+course.start()
+lm, topics = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("topic-words")
+
+# %% [markdown]
+r"""
+## The cache is an input
+
+The next-token distribution is a function of two things: the last token, and the keys and values $H$ of all the earlier
+ones. $H$ is a tensor of real numbers, and the function is differentiable.
+
+So we can ask in which direction $H$ should move to make the output more to our liking, and move it a little. The
+**plug and play language model**, PPLM, does that before every token. No weight changes. We write $p$ for the LM's own
+next-token distribution, and $q$ for the one that comes from the moved cache $H + \Delta$.
+
+## A loss from a bag of words
+
+The simplest wish is a topic, given as a list of words.
+"""
+
+# %%
+words = topics.bags[topics.label_index("food")]
+bag = torch.zeros(lm.vocab_size, dtype=torch.bool, device=lm.device)
+spellings = [lm.encode(f" {word}") for word in words]  # in mid-sentence, a word's token starts with a space
+bag[[spelling[0] for spelling in spellings if len(spelling) == 1]] = True
+print(*words[:12], "...")
+
+# %% [markdown]
+r"""
+We want the next token to be *any* of them, so the loss is the surprise of the whole bag:
+
+$$\mathcal{L}_\text{bag} = -\log \sum_{v \in \text{bag}} q(v)$$
+
+If the bag holds 0.1% of the probability, the loss is 6.9. At 10% it is 2.3.
+
+### Exercise: the bag-of-words loss (core, 4 min)
+
+<details><summary>Hint</summary>
+
+`log_q[:, bag]` picks the columns, and `logsumexp` adds probabilities that are given as logs.
+</details>
+"""
+
+
+# %%
+def bag_loss(log_q, bag):
+    """log q [B, V] and [V] booleans -> the loss of each of the B texts, [B]."""
+    # BEGIN SOLUTION
+    return -log_q[:, bag].logsumexp(1)
+    # END SOLUTION
+
+
+bag_loss = course.check("bag_loss", bag_loss)
+
+# %% [markdown]
+r"""
+Left alone, descent would pile everything on the bag, whatever the grammar needs. A second term holds $q$ near $p$:
+
+$$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}$$
+
+## The step
+
+The gradient $g$ varies hugely in size from layer to layer and from token to token, so no one learning rate would suit.
+PPLM divides by its norm, for each layer apart:
+
+$$\Delta \leftarrow \Delta - \eta \, \frac{g}{\lVert g \rVert^{\gamma}}$$
+
+With $\gamma = 1$ every step has length $\eta$, the *step size*. With $\gamma = 1.5$, as for bags of words, a weak
+gradient makes a longer step than a strong one.
+
+In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours.
+
+### Exercise: the normalised step (core, 7 min)
+
+<details><summary>Hint</summary>
+
+`gradient.flatten(1).norm(dim=1)` is [B]. To divide by it, flatten, divide by a column, and `view_as` the gradient.
+</details>
+"""
+
+
+# %%
+def normalised_step(gradient, step_size, gamma):
+    """One layer's gradient [B, ...] -> what to add to its cache, in the same shape."""
+    # BEGIN SOLUTION
+    flat = gradient.flatten(1)
+    norms = flat.norm(dim=1, keepdim=True).clamp(min=1e-12)
+    return (-step_size * flat / norms**gamma).view_as(gradient)
+    # END SOLUTION
+
+
+normalised_step = course.check("normalised_step", normalised_step)
+
+# %% [markdown]
+r"""
+Here is the descent. `step.run` runs the last token on a cache, and returns its last-layer state and the cache with that
+token added. Only the latest five positions may move, which keeps the rest of the context intact.
+
+**Predict:** after "The best thing about it is the", how much of the probability is in the bag before any step, and after
+three?
+"""
+
+
+# %%
+def log_q_of(step, past):
+    return lm.project(step.run(past)[0]).log_softmax(1)
+
+
+def perturb(step, past, step_size):
+    """Three steps down the loss. `past` has a pair (keys, values) for each layer."""
+    layers = [torch.stack(pair, 1) for pair in past]  # [B, 2, heads, positions, width]
+    for _ in range(3):
+        with torch.enable_grad():
+            layers = [layer.detach().requires_grad_() for layer in layers]
+            log_q = log_q_of(step, [layer.unbind(1) for layer in layers])
+            loss = bag_loss(log_q, bag) + 0.01 * (log_q.exp() * (log_q - step.log_p)).sum(1)
+            gradients = torch.autograd.grad(loss.sum(), layers)
+        for gradient in gradients:
+            gradient[..., :-5, :] = 0
+        layers = [
+            x.detach() + normalised_step(g.contiguous(), step_size, 1.5) for x, g in zip(layers, gradients)
+        ]
+    return [layer.unbind(1) for layer in layers]
+
+
+text = lm.texts(["The best thing about it is the"])
+step = pplm.Step(lm, text, lm.next_logits(text).log_softmax(1))
+sizes = course.size([0, 0.01, 0.03, 0.1, 0.3, 1], quick=[0, 0.1, 1])
+moved = {size: log_q_of(step, perturb(step, pplm.past_of(lm, text), size))[0].exp() for size in sizes}
+
+
+def show(size):
+    p, q = moved[0], moved[size]
+    shown = list(dict.fromkeys(p.topk(6).indices.tolist() + (q * bag).topk(6).indices.tolist()))
+    title = f"The bag holds {p[bag].sum():.1%} of p, and {q[bag].sum():.1%} of q"
+    series = {"p": p[shown], f"q, step size {size}": q[shown]}
+    course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
+
+
+show(0.1)
+plt.show()
+course.claim(
+    moved[0.1][bag].sum() > 2 * moved[0][bag].sum(), "three steps of 0.1 more than double the bag's share"
+)
+
+# %% [markdown]
+r"""
+Move the step size, and watch what becomes of the LM's own favourites, on the left.
+"""
+
+# %% tags=["varies"]
+course.explore(show, "step size", sizes, start=1)
+
+# %% [markdown]
+r"""
+## Fusion
+
+One more safeguard. PPLM samples from a geometric mean of the moved distribution and the original:
+
+$$q(v)^{\beta}\; p(v)^{1 - \beta}, \text{ renormalised}$$
+
+A geometric mean gives both sides a veto. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets 0.05 before
+renormalising, where an ordinary mean would leave it 0.45.
+
+### Exercise: fusion (core, 4 min)
+
+<details><summary>Hint</summary>
+
+It has the form of the α score in lesson 03. `log_softmax` renormalises logs.
+</details>
+"""
+
+
+# %%
+def fuse(log_q, log_p, fusion):
+    """Log-probabilities [B, V] twice, and β -> log-probabilities [B, V]."""
+    # BEGIN SOLUTION
+    return (fusion * log_q + (1 - fusion) * log_p).log_softmax(1)
+    # END SOLUTION
+
+
+fuse = course.check("fuse", fuse)
+
+# %% [markdown]
+r"""
+## The whole method
+
+Perturb, fuse, draw from the ten likeliest tokens, and *keep the moved cache*. The nudges add up, so the text stays on its
+topic. `draw` samples with noise that depends only on a seed and the text, so we can compare with the library.
+"""
+
+
+# %%
+def write(prompts, step_size, steps):
+    texts = lm.texts(prompts, room=steps)
+    unmoved, past = lm.open(texts.slots.numel()), pplm.past_of(lm, texts)
+    for _ in range(steps):
+        step = pplm.Step(lm, texts, unmoved.next_logits(texts).log_softmax(1))
+        state, past = step.run(perturb(step, past, step_size) if step_size else past)
+        fused = fuse(lm.project(state).log_softmax(1), step.log_p, 0.85)
+        texts = texts.append(draw(keep_top_k(fused, 10), keys_for(texts, torch.zeros_like(texts.lengths))))
+    return [lm.decode(row[-steps:]) for row in texts.tolist()]
+
+
+method = ctgen.PPLM(step_size=0.1, repetition_penalty=1)
+[library] = ctgen.generate(lm, topics, "The best thing about it is the", "food", method, max_new_tokens=4)
+course.claim(write([library.prompt], 0.1, 4) == [library.text], "your loop writes what ctgen.PPLM writes")
+
+# %% [markdown]
+r"""
+Now vary the step size, on eight prompts. Control is the share of texts with a word from the bag. Fluency is perplexity under
+the unmoved LM. Lesson 04 warned that repetition can fool perplexity, so we also count repeated words.
+
+**Predict:** sketch the three curves.
+"""
+
+# %%
+prompts = course.neutral_prompts(validation=True)[: course.size(8, quick=2)]
+sizes = course.size([0, 0.03, 0.15, 0.5], quick=[0, 0.5])
+written = {size: write(prompts, size, course.size(12, quick=2)) for size in sizes}
+
+
+def measure(texts):
+    total, tokens = surprise(lm, prompts, texts)
+    on_topic = [bag[lm.encode(text)].any().item() for text in texts]
+    repeats = [1 - len(set(text.split())) / max(1, len(text.split())) for text in texts]
+    return sum(on_topic) / len(texts), (total / tokens).nanmean().exp().item(), sum(repeats) / len(texts)
+
+
+control, perplexity, repeats = zip(*map(measure, written.values()))
+curves = {"texts on topic": control, "perplexity": perplexity, "repeated words": repeats}
+for ax, (name, values) in zip(plt.subplots(1, 3, figsize=(9, 2.8))[1], curves.items()):
+    ax.plot([str(size) for size in sizes], values, "o-", color=course.COLOURS["blue"])
+    ax.set(xlabel="step size", title=name, ylim=0)
+plt.show()
+course.claim(control[-1] > control[0], "the largest step puts more texts on topic than no step does")
+course.claim(perplexity[-1] > perplexity[0], "and its texts are less fluent")
+
+# %% tags=["varies"]
+course.table(["step size", "text"], [(str(size), prompts[0] + texts[0]) for size, texts in written.items()])
+
+# %% [markdown]
+r"""
+Eight texts a point give only the outline, but it is the usual one: too small a step does nothing, and too large a step
+breaks the text.
+
+## A classifier as the loss
+
+For sentiment, a list of words is too crude. PPLM trains a linear *head* on the mean of the LM's last-layer states, and uses
+$-\log p_D(c \mid x)$ as the loss.
+
+The head should judge the text *with* its next token, and a sampled token has no gradient. So PPLM feeds the LM the expected
+embedding under $q$, a blend of all tokens, as one more input. That is why the guide must sit on the LM itself. A classifier
+with its own tokenizer reads strings, and no gradient passes through a string.
+"""
+
+# %% tags=["varies"]
+head, tokens = ctgen.load_guide("sentiment-head"), course.size(12, quick=1)
+ctgen.generate(
+    lm, head, ["I thought the movie was"] * 2, ["negative", "positive"], ctgen.PPLM(), max_new_tokens=tokens
+)
+
+# %% [markdown]
+r"""
+## What you learned
+
+- The cache is a differentiable input, so any differentiable wish can steer the model.
+- A normalised step, a KL term and fusion keep the text readable, within a narrow range of step sizes.
+
+**Where it fails.** Every token costs several passes forwards and backwards, and needs the model's insides. The step size has
+to be tuned again for each model and loss. And descent may fool the head with a state that no real text would produce.
+
+**Source.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text Generation*, ICLR.
+"""
