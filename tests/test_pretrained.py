@@ -17,20 +17,31 @@ pytestmark = pytest.mark.hub
 REFERENCE = json.loads((Path(__file__).parent / "authors_search.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("case", REFERENCE["cases"], ids=lambda case: case["prompt"])
-def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, case):
-    options = {name: case[name] for name in ("iterations", "c_puct", "temperature")} | REFERENCE["settings"]
+SETTINGS = ("iterations", "c_puct", "temperature")
+GROUPS = {}
+for case in REFERENCE["cases"]:
+    GROUPS.setdefault(tuple(case[name] for name in SETTINGS), []).append(case)
 
-    length, method = len(case["token_ids"]), ctgen.PPLMCTS(**options)
-    [result] = ctgen.generate(distilgpt2, sst2, case["prompt"], case["target"], method, max_new_tokens=length)
-    assert (result.token_ids, result.text) == (case["token_ids"], case["continuation"])
 
-    method = ctgen.PPLMCTS(return_trees=True, **options)
-    search = Search(method, Run(distilgpt2, sst2, case["prompt"], case["target"], method, length, 0, 1).job)
-    while not search.history[0]:  # the first tree is enough
-        search.step(torch.tensor([0]))
-    visits = {str(child.token): child.visits for child in search.history[0][0].children if child.visits}
-    assert visits == case["first_root_visits"]
+@pytest.mark.parametrize("values", GROUPS, ids=str)
+def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
+    """Their tree has no length limit, so ours gets one that no simulation can reach, and is stopped by hand."""
+    cases, options = GROUPS[values], dict(zip(SETTINGS, values, strict=True)) | REFERENCE["settings"]
+    prompts, targets = ([case[name] for case in cases] for name in ("prompt", "target"))
+    starts, lengths = distilgpt2.texts(prompts).lengths, torch.tensor([len(c["token_ids"]) for c in cases])
+
+    def search_for(tokens, **more):
+        method, limit = ctgen.PPLMCTS(**options, **more), int(lengths.max()) + options["iterations"]
+        search = Search(method, Run(distilgpt2, sst2, prompts, targets, method, limit, 0, len(cases)).job)
+        while len(rows := (search.tree.text.lengths < starts + tokens).nonzero()[:, 0]):
+            search.step(rows)
+        return search
+
+    texts, trees = search_for(lengths).tree.text.tolist(), search_for(1, return_trees=True).history
+    for case, text, start, [root] in zip(cases, texts, starts.tolist(), trees, strict=True):
+        assert text[start:] == case["token_ids"]
+        assert distilgpt2.continuation(text[:start], text[start:]) == case["continuation"]
+        assert {str(c.token): c.visits for c in root.children if c.visits} == case["first_root_visits"]
 
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])

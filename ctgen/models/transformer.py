@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,7 @@ class TransformerLM(LanguageModel):
             list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
-    def _plain_passes(self, texts: Texts) -> Iterator[tuple[Texts, Tensor]]:
+    def _plain_passes(self, texts: Texts, **options: int) -> Iterator[tuple[Texts, Tensor]]:
         """Padding is on the right, where a causal model cannot see it."""
         width = int(texts.lengths.max())
         step = max(1, LOGITS_PER_PASS // (width * self.vocab_size))
@@ -55,12 +56,16 @@ class TransformerLM(LanguageModel):
             part = texts[start : start + step]
             tokens = part.tokens[:, :width]
             with torch.no_grad():
-                output = self.model(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)
+                mask = torch.ones_like(tokens)
+                output = self.model(input_ids=tokens, attention_mask=mask, use_cache=False, **options)
             yield part, output.logits.float()
 
     def next_logits(self, texts: Texts) -> Tensor:
-        passes = self._plain_passes(texts)
-        return torch.cat([x.take_along_dim(part.lengths[:, None, None] - 1, 1)[:, 0] for part, x in passes])
+        shortest, width = torch.stack(texts.lengths.aminmax()).tolist()
+        can_skip = "logits_to_keep" in inspect.signature(self.model.forward).parameters
+        passes = self._plain_passes(texts, **({"logits_to_keep": width - shortest + 1} if can_skip else {}))
+        rows = torch.arange(len(texts), device=self.device)
+        return torch.cat([logits[rows[: len(part)], part.lengths - 1 - width] for part, logits in passes])
 
     def token_log_probs(self, texts: Texts) -> Tensor:
         """log p(token | the tokens before it): [M, T], with 0 at the first token and past the end."""

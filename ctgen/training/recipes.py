@@ -95,7 +95,9 @@ def _demo_part(job: Job, name: str) -> Part:
         return _frozen_head(job)
     topics = name == "topic-cc-lm"
     held_out = job.splits.test[: 100 if topics else 300]  # each topic takes two passes
-    return Part(partial(_adapter, job, topics=topics), held_out, f"{job.preset.pretrained_lm}, with a LoRA adapter")
+    return Part(
+        partial(_adapter, job, topics=topics), held_out, f"{job.preset.pretrained_lm}, with a LoRA adapter"
+    )
 
 
 def _finish(job: Job, folder: Path, part: Part, provenance: Manifest) -> None:

@@ -165,7 +165,7 @@ course.table(["temperature", "top-p", "text"], [(*s, sample(prompt, *s, steps)) 
 
 # %% [markdown]
 r"""
-The cold text is safe and tends to go round in circles. The hot one is word salad. Steering methods often choose
+The cold text is safe and tends to go round in circles. The hot one loses the thread. Steering methods often choose
 tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the score of
 tokens already used.
 

@@ -145,7 +145,7 @@ def perturb(step, past, step_size):
 
 text = lm.texts(["The best thing about it is the"])
 step = pplm.Step(lm, text, lm.next_logits(text).log_softmax(1))
-sizes = course.size([0, 0.01, 0.03, 0.1, 0.3, 1], quick=[0, 0.1, 1])
+sizes = course.size([0, 0.03, 0.1, 0.3, 0.5, 1], quick=[0, 0.3, 1])
 moved = {size: log_q_of(step, perturb(step, pplm.past_of(lm, text), size))[0].exp() for size in sizes}
 
 
@@ -157,10 +157,10 @@ def show(size):
     course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
 
 
-show(0.1)
+show(0.3)
 plt.show()
 course.claim(
-    moved[0.1][bag].sum() > 2 * moved[0][bag].sum(), "three steps of 0.1 more than double the bag's share"
+    moved[0.3][bag].sum() > 2 * moved[0][bag].sum(), "three steps of 0.3 more than double the bag's share"
 )
 
 # %% [markdown]
@@ -251,7 +251,7 @@ control, perplexity, repeats = zip(*map(measure, written.values()))
 curves = {"texts on topic": control, "perplexity": perplexity, "repeated words": repeats}
 for ax, (name, values) in zip(plt.subplots(1, 3, figsize=(9, 2.8))[1], curves.items()):
     ax.plot([str(size) for size in sizes], values, "o-", color=course.COLOURS["blue"])
-    ax.set(xlabel="step size", title=name, ylim=0)
+    ax.set(xlabel="step size", title=name, yscale="log" if name == "perplexity" else "linear")
 plt.show()
 course.claim(control[-1] > control[0], "the largest step puts more texts on topic than no step does")
 course.claim(perplexity[-1] > perplexity[0], "and its texts are less fluent")
@@ -275,7 +275,7 @@ with its own tokenizer reads strings, and no gradient passes through a string.
 """
 
 # %% tags=["varies"]
-head, tokens = ctgen.load_guide("sentiment-head"), course.size(12, quick=1)
+head, tokens = ctgen.load_guide("sentiment-head"), course.size(20, quick=1)
 ctgen.generate(
     lm, head, ["I thought the movie was"] * 2, ["negative", "positive"], ctgen.PPLM(), max_new_tokens=tokens
 )

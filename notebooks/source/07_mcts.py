@@ -212,7 +212,7 @@ r"""
 
 # %%
 start = toy.encode("the film was")
-for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 4.5), width_ratios=[2, 3, 5])[1], (3, 10, 40)):
+for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 4.5), width_ratios=[3, 3, 5])[1], (3, 10, 40)):
     tree = search(toy, toy_guide, "positive", start, 8, simulations)
     course.draw_tree(toy, tree, ax=ax, highlight=[tree.most_visited()])
     ax.set_title(f"after {simulations} simulations")

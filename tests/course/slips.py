@@ -1,0 +1,129 @@
+"""Plausible slips, as edits to each lesson's own solution: (old text, new text, what the check must say)."""
+
+SLIPS = {
+    "with_temperature": [
+        ("logits / temperature", "logits * temperature", "multiplied"),
+        (".softmax(0)", ".log_softmax(0)", "log-probabilities"),
+    ],
+    "nucleus": [
+        ("ranked.cumsum(0) - ranked", "ranked.cumsum(0)", "crosses top_p"),
+        ("kept / kept.sum()", "kept", "Renormalise"),
+    ],
+    "beam_step": [
+        ("scores[:, None] + ", "", "last token alone"),
+        ("places // vocabulary, places % vocabulary", "places % vocabulary, places // vocabulary", "swapped"),
+    ],
+    "cached_step": [
+        (" / len(q) ** 0.5", "", "square root"),
+        (
+            "return weights @ values",
+            "return (keys[:-1] @ q / len(q) ** 0.5).softmax(0) @ values[:-1]",
+            "itself",
+        ),
+    ],
+    "probability": [("math.prod", "sum", "Multiply"), ("prompt + words[:i]", "prompt", "prompt alone")],
+    "posterior": [("p / evidence", "p", "evidence"), ("prior[x] * ", "", "left out the prior")],
+    "outlook": [
+        (" / sum(prior[x] for x in below)", "", "joint"),
+        (
+            "prior[x] * verdict[x] for x in below) / sum(prior[x]",
+            "verdict[x] for x in below) / sum(1",
+            "plain mean",
+        ),
+    ],
+    "fudge_step": [
+        ("outlooks**weight", "outlooks * weight", "exponent"),
+        (" / weighted.sum()", "", "Normalise"),
+    ],
+    "log_score": [
+        ("(1 - alpha) * ", "", "needs its weight"),
+        ("alpha * log_guide + (1 - alpha)", "(1 - alpha) * log_guide + alpha", "wrong term"),
+    ],
+    "first_true": [
+        ("if not true.any()", "if False", "no proposal is true"),
+        ("log_likelihood.masked_fill(~true, -torch.inf).argmax()", "true.nonzero()[0]", "first in the list"),
+    ],
+    "chances": [
+        ("log_scores.softmax(0)", "log_scores.exp() / log_scores.exp().sum()", "underflowed"),
+        (".softmax(0)", " / log_scores.sum()", "normalised the logs"),
+    ],
+    "break_even": [
+        ("return likelihood_loss", "return guide_gain", "1 - α"),
+        ("likelihood_loss + ", "", "Solve"),
+    ],
+    "accuracy": [
+        ("(probs.argmax(1) == targets)", "probs[range(len(probs)), targets]", "mean probability"),
+        ("probs.argmax(1) == targets", "probs[range(len(probs)), targets] > 0.5", "three classes"),
+    ],
+    "perplexity": [("-text", "text", "sign"), (".mean().exp()", ".exp().mean()", "one wild text")],
+    "overlap": [
+        ("most |=", "most +=", "maximum"),
+        ("(count(words) & most).total()", "sum(k for g, k in count(words).items() if g in most)", "Clip"),
+    ],
+    "bootstrap": [("2.5, 97.5", "5, 95", "90%"), (".mean(1)", ".mean(0)", "wrong axis")],
+    "class_loss": [(" / lengths[:, None]", "", "length"), (" + bias", "", "bias"), ("scale * ", "", "scale")],
+    "next_posterior": [
+        ("(length + 1)", "length", "new token too"),
+        ("softmax(0)", "softmax(1)", "vocabulary"),
+    ],
+    "survivors": [(" - weighted[order]", "", "crosses ρ"), (" | (posterior >= tau)", "", "always survive")],
+    "bag_loss": [(".logsumexp(1)", ".sum(1)", "summed the logs"), ("-log_q", "log_q", "sign")],
+    "normalised_step": [
+        ("norm(dim=1, keepdim=True)", "norm()", "couples"),
+        ("-step_size", "step_size", "uphill"),
+    ],
+    "fuse": [
+        (".log_softmax(1)", "", "Renormalise"),
+        (
+            "log_q + (1 - fusion) * log_p).log_softmax(1)",
+            "log_q.exp() + (1 - fusion) * log_p.exp()).log()",
+            "geometric",
+        ),
+    ],
+    "puct_score": [
+        ("(1 + child.visits)", "(child.visits or 1)", "by n, not 1 + n"),
+        ("child.value ", "child.value_sum ", "their mean"),
+        ("(1 + child.visits)", "child.visits", "ZeroDivisionError"),
+    ],
+    "expand": [
+        (" if probs[token] > 0", "", "probability 0"),
+        (
+            "Node(token, probs[token])",
+            "Node(token, probs[token] / sum(probs[t] for t in best))",
+            "renormalised",
+        ),
+    ],
+    "roll_out": [
+        ("if ends(text)", "if False", "past the end"),
+        ("probs = next_probs(text)", "probs = probs if _ else next_probs(text)", "first distribution"),
+        ("text = text + ", "text += ", "changes its arguments"),
+    ],
+    "back_up": [("in path:", "in path[-1:]:", "Only the leaf"), ("value_sum +=", "value_sum =", "replaced")],
+    "puct_scores": [(".clamp(min=1)", "", "0 / 0"), (".sum(-1, keepdim=True)", ".sum()", "whole batch")],
+    "descend": [(".any()", ".all()", "first row"), ("node = root", "node = 0 * root", "node 0")],
+    "on_path": [
+        (
+            "device=leaf.device), leaf",
+            "device=leaf.device), parent[range(len(leaf)), leaf]",
+            "leaf is on the path",
+        ),
+        (
+            "row, node = row[node >= 0], node[node >= 0]",
+            "row = row[: len(row) * bool((node >= 0).any())]",
+            "node -1",
+        ),
+    ],
+    "child_slots": [
+        ("lengths[:, None]", "lengths[:, None] - 1", "parent's own slot"),
+        (
+            "slots.scatter(1, lengths[:, None], new[:, None])",
+            "torch.cat([slots[:, :-1], new[:, None]], 1)",
+            "last column",
+        ),
+    ],
+    "simulations_left": [
+        ("(root_visits - 1)", "root_visits", "One short"),
+        ("iterations - (root_visits - 1)", "torch.full_like(root_visits, iterations)", "Top up"),
+    ],
+    "lead_is_safe": [("> left", ">= left", "draw"), ("first - second", "first", "second child")],
+}

@@ -1,0 +1,95 @@
+"""`ctgen course`, `fetch`, `export` and `grade`."""
+
+import csv
+import shutil
+import subprocess
+from pathlib import Path
+
+import huggingface_hub
+import nbformat
+import pytest
+
+import ctgen
+from ctgen import paths
+from ctgen.course import build, handout
+
+
+def test_the_lessons_are_copied_and_a_students_work_is_kept(command, monkeypatch):
+    launched = []
+    monkeypatch.setattr(subprocess, "call", lambda arguments, cwd: launched.append((arguments[-1], cwd)) or 0)
+    assert command("course", "mine é", "--no-launch")[0] == 0
+    assert len(list(Path("mine é").rglob("*.ipynb"))) == len(build.sources()) and not launched
+    Path("mine é/02_bayes.ipynb").write_text("my work")
+    status, out, _ = command("course", "mine é", "--solutions")
+    assert (status, launched) == (0, [("jupyterlab", Path("mine é"))]) and out.count("Kept your") == 1
+    assert Path("mine é/02_bayes.ipynb").read_text() == "my work"
+    assert Path("mine é/solutions/02_bayes.ipynb").is_file() and Path("mine é/worksheet.md").is_file()
+
+
+def test_models_travel_on_a_stick_and_then_load_by_their_hub_names(command, folders, monkeypatch):
+    def download(hub_id, local_dir, **options):
+        shutil.copytree(folders / ("lm" if "gpt2" in hub_id else "guide"), local_dir, dirs_exist_ok=True)
+
+    assert "no copy of" in command("course", "--models", "stick", "--no-launch")[2]
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *args, **options: None)
+    assert "cannot fetch" in command("fetch", "stick")[2]
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    assert command("fetch", "stick")[0] == 0 and command("course", "--models", "stick", "--no-launch")[0] == 0
+    shutil.rmtree("stick")
+    assert ctgen.load_lm().vocab_size < 100 and ctgen.load_guide().labels == ("bad", "good")
+
+
+def test_the_stick_has_every_hub_model_that_a_lesson_names():
+    text = "".join(source.read_text(encoding="utf-8") for source in build.sources())
+    named = {part.split('"')[0] for call in ('load_lm("', 'load_guide("') for part in text.split(call)[1:]}
+    assert {name for name in named if "/" in name} == set(handout.HUB_MODELS)
+
+
+def test_lessons_are_exported_as_pages_and_slides(command, monkeypatch, tmp_path):
+    (tmp_path / "one/solutions").mkdir(parents=True)
+    shutil.copy(paths.NOTEBOOKS / "solutions/02_bayes.ipynb", tmp_path / "one/solutions")
+    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path / "one")
+    assert command("export", "site")[0] == 0
+    assert "data:image/png" in Path("site/02_bayes.html").read_text(encoding="utf-8")
+    assert Path("site/02_bayes.slides.html").read_text(encoding="utf-8").count("<section") > 10
+    assert "--overwrite" in command("export", "site")[2]
+
+
+def submit(name, *cells):
+    Path("handed in").mkdir(exist_ok=True)
+    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    nbformat.write(book, Path("handed in", name))
+
+
+def grades():
+    with open("grades.csv", encoding="utf-8-sig", newline="") as file:
+        return {row["notebook"]: (row["status"], int(row["passed"])) for row in csv.DictReader(file)}
+
+
+def test_marks_come_from_running_the_notebooks(command):
+    right = "from ctgen import course\ncourse.check('break_even', lambda g, x: x / (x + g))"
+    submit("=empty.ipynb")
+    submit("partly.ipynb", "1 / 0", right, right, "course.check('chances', lambda s: s)")
+    submit("pretends.ipynb", "print('✓ chances: correct.')  # check(")
+    shutil.copy(paths.NOTEBOOKS / "02_bayes.ipynb", "handed in/blank.ipynb")
+    shutil.copy(paths.NOTEBOOKS / "solutions/02_bayes.ipynb", "handed in/solved.ipynb")
+    Path("handed in/torn.ipynb").write_text("{")
+    assert command("grade", "handed in")[0] == 0
+    assert grades() == {
+        "'=empty.ipynb": ("no checks", 0),
+        "blank.ipynb": ("ran", 0),
+        "partly.ipynb": ("ran with errors", 1),
+        "pretends.ipynb": ("ran", 0),
+        "solved.ipynb": ("ran", 4),
+        "torn.ipynb": ("unreadable", 0),
+    }
+    assert "--overwrite" in command("grade", "handed in")[2]
+
+
+@pytest.mark.parametrize(
+    "cell, status", [("while True: pass", "timed out"), ("import os; os._exit(1)", "crashed")]
+)
+def test_a_notebook_that_hangs_or_dies_does_not_stop_the_marking(command, cell, status):
+    submit("a.ipynb", cell, "check()")
+    assert command("grade", "handed in", "--timeout", 3 if status == "timed out" else 60)[0] == 0
+    assert grades() == {"a.ipynb": (status, 0)}

@@ -1,0 +1,77 @@
+"""Every check accepts the lesson's solution, and rejects its stub and plausible slips by name."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import ctgen
+from ctgen import course
+from ctgen.course import build
+from ctgen.course.exercises import BY_LESSON, EXERCISES
+from tests.course.slips import SLIPS
+
+CHECK = re.compile(r'course\.check\("(\w+)"')
+
+
+def exercise_cells(solved):
+    cells = (cell.source for source in build.sources() for cell in build.notebook(source, solved).cells)
+    return {match[1]: cell for cell in cells if (match := CHECK.search(cell))}
+
+
+SOLVED, STUBS = exercise_cells(True), exercise_cells(False)
+
+
+def run(cell, name, capsys):
+    """What the cell prints, and whether the lesson goes on with the reference."""
+    space = {"course": course, "torch": torch, "np": np, "math": math, "Node": ctgen.Node}
+    exec(cell, space)
+    return capsys.readouterr().out, space[name] is EXERCISES[name].reference
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_a_check_tells_the_solution_from_the_stub_and_the_slips(name, capsys):
+    assert run(SOLVED[name], name, capsys) == (
+        f"✓ {name}: correct. The lesson goes on with your function.\n",
+        False,
+    )
+    assert len(SLIPS[name]) >= 2
+    wrong = [(SOLVED[name].replace(old, new), message) for old, new, message in SLIPS[name]]
+    for cell, message in [(STUBS[name], "Not solved yet"), *wrong]:
+        said, fell_back = run(cell, name, capsys)
+        assert fell_back and message in said and "reference solution" in said, said
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_each_known_mistake_gets_its_own_message(name):
+    for message, wrong in EXERCISES[name].mistakes.items():
+        assert message in EXERCISES[name].fault(wrong)
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [
+        (lambda logits, t: None, "`return` missing"),
+        (lambda logits, t: (logits / t).softmax(0)[None], "The shape is [1, 3], and should be [3]"),
+        (lambda logits, t: logits + 1, "expected ["),
+        (lambda logits, t: "abc", "The shape is"),
+        (EXERCISES["with_temperature"].reference, "This is the reference"),
+    ],
+)
+def test_other_wrong_answers_get_a_useful_message(function, message):
+    assert message in EXERCISES["with_temperature"].fault(function)
+
+
+def test_a_changed_formula_in_the_library_changes_what_a_notebook_prints(monkeypatch, capsys):
+    monkeypatch.setattr("ctgen.methods.gedi.class_logits", lambda total, tokens, a, b: a * total + b)
+    assert run(SOLVED["next_posterior"], "next_posterior", capsys)[0].startswith("✗")
+
+
+@pytest.mark.parametrize("source", build.sources()[1:], ids=lambda source: source.stem)
+def test_a_lesson_has_its_exercises_each_with_a_level_minutes_and_a_hint(source):
+    text = source.read_text(encoding="utf-8")
+    headings = re.findall(r"^### Exercise: .* \((?:core|homework|stretch), \d+ min\)$", text, re.MULTILINE)
+    assert CHECK.findall(text) == list(BY_LESSON[source.name[:2]])
+    assert len(headings) == len(CHECK.findall(text)) == text.count("<summary>Hint</summary>") >= 3

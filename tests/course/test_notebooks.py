@@ -1,0 +1,58 @@
+"""The committed notebooks are what their sources make. Running them is left to `.ci/run`."""
+
+import importlib.util
+import json
+import subprocess
+
+import nbformat
+import pytest
+
+from ctgen import paths
+from ctgen.course import build
+
+each_lesson = pytest.mark.parametrize("source", build.sources(), ids=lambda source: source.stem)
+
+
+def committed(source, folder=""):
+    return nbformat.read(paths.NOTEBOOKS / folder / f"{source.stem}.ipynb", 4)
+
+
+@each_lesson
+def test_neither_notebook_has_drifted_from_its_source(source):
+    def content(book):
+        return [(cell.cell_type, cell.source, cell.metadata) for cell in book.cells]
+
+    assert committed(source) == build.notebook(source, solved=False)
+    assert content(committed(source, "solutions")) == content(build.notebook(source, solved=True))
+    assert "SOLUTION" not in json.dumps(committed(source))
+
+
+@each_lesson
+def test_a_solution_was_run_from_top_to_bottom_and_bears_out_its_claims(source):
+    code = [cell for cell in committed(source, "solutions").cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    outputs = json.dumps([cell.outputs for cell in code], ensure_ascii=False)
+    assert "✓" in outputs and "image/png" in outputs and "<a widget>" in outputs
+    for unwanted in (
+        "✗",
+        "OTHER TOKENS",
+        "Traceback",
+        "stderr",
+        "site-packages",
+        str(paths.NOTEBOOKS.parent),
+    ):
+        assert unwanted not in outputs
+
+
+def test_the_first_cell_installs_only_where_the_course_is_missing(monkeypatch):
+    def first_cell(repository):
+        return build.notebook(build.sources()[0], solved=False, repository=repository).cells[1].source
+
+    calls = []
+    monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command[1:]))
+    exec(first_cell("git+file:///course"), {})
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    exec(first_cell("git+file:///course"), {})
+    assert calls == [["-m", "pip", "install", "--quiet", "git+file:///course"]]
+    with pytest.raises(AssertionError, match="Ask your instructor"):
+        exec(first_cell(""), {})
