@@ -16,7 +16,7 @@ def main() -> None:
     record = Record(args.output, task.lm().device)
     for alpha in ALPHAS:
         chosen = log_score(pools.log_guide, pools.log_likelihood[..., None], alpha).argmax(1)
-        accuracy, perplexity = pools.outcome(chosen.expand(-1, 2))
+        accuracy, perplexity = pools.outcome(chosen)
         record.add(
             alpha=alpha,
             samples=2 * len(prompts),

@@ -1,5 +1,6 @@
 """`ctgen course`, and the instructor's commands: `fetch`, `export` and `grade`."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +32,10 @@ def course(
         print(f"Kept your {path.name}. For a fresh copy, rename it and run this again.")
     if launch:
         sys.stdout.flush()
-        raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=folder))
+        before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for JupyterLab to handle
+        status = subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=folder)
+        signal.signal(signal.SIGINT, before)
+        raise typer.Exit(status)
 
 
 def fetch(

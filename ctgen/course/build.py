@@ -5,6 +5,7 @@ in the student's notebook, and the output of a cell tagged "varies" is not compa
 """
 
 import argparse
+import base64
 import contextlib
 import os
 import re
@@ -49,7 +50,9 @@ def notebook(source: Path, solved: bool, repository: str = REPOSITORY) -> Any:
     cells.insert(1, nbformat.v4.new_code_cell(FIRST_CELL.format(repository=repository)))
     for number, cell in enumerate(cells):
         cell.id, tags = f"cell-{number}", cell.metadata.get("tags", [])
-        cell.metadata = {"tags": ["nbval-ignore-output"]} if "varies" in tags else {}
+        cell.metadata = (
+            {"tags": ["nbval-ignore-output" if t == "varies" else t for t in tags]} if tags else {}
+        )
         if cell.cell_type == "markdown":
             cell.metadata["slideshow"] = {
                 "slide_type": "slide" if cell.source.startswith("#") else "subslide"
@@ -101,6 +104,14 @@ def keep_outputs(book: Any, path: Path) -> None:
         cell.outputs, cell.execution_count = before.outputs, before.execution_count
 
 
+def save_cover(book: Any) -> None:
+    """The figure of a cell tagged "cover" is the README's."""
+    for cell in book.cells:
+        if "cover" in cell.metadata.get("tags", []):
+            image = next(output.data["image/png"] for output in cell.outputs if "data" in output)
+            (paths.NOTEBOOKS.parent / "docs" / "cover.png").write_bytes(base64.b64decode(image))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lessons", nargs="*", help="numbers such as 03; default: all")
@@ -115,6 +126,7 @@ def main() -> None:
             keep_outputs(solution, paths.NOTEBOOKS / "solutions" / name)
         else:
             print("{}: {:.0f} s, {:.1f} GB".format(source.stem, *execute(solution)), flush=True)
+        save_cover(solution)
         nbformat.write(solution, paths.NOTEBOOKS / "solutions" / name)
         nbformat.write(notebook(source, solved=False), paths.NOTEBOOKS / name)
 

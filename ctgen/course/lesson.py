@@ -16,13 +16,12 @@ Size = TypeVar("Size")
 
 
 def start() -> None:
-    """Set the style of the figures and the seed, and turn gradients off: only PPLM wants them, and asks."""
+    """Set the seed and the style of the figures."""
     from ctgen.course.pictures import use_style
 
     use_style()
     keep_freed_memory()
     torch.manual_seed(0)
-    torch.set_grad_enabled(False)
 
 
 def report() -> None:

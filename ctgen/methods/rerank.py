@@ -26,7 +26,7 @@ CHOOSERS = ("argmax", "first-true", "sampling")
 
 def log_score(log_guide: Tensor, log_likelihood: Tensor, alpha: float) -> Tensor:
     """log of p(c | x)^α · p(x)^(1 - α). At α = 0 the guide has no say, even where it says zero."""
-    return (alpha * log_guide if alpha else 0) + (1 - alpha) * log_likelihood
+    return alpha * (log_guide if alpha else torch.zeros_like(log_guide)) + (1 - alpha) * log_likelihood
 
 
 @dataclass(frozen=True)

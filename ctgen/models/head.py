@@ -74,7 +74,8 @@ class HeadGuide(Guide):
         if not self.backbone.shares_vocabulary(lm):
             return super().open(reader)
         self.backbone.check_same_device(lm)
-        own = reader if self.sits_on(lm) else self.backbone.open(reader.slots)
+        needs_cache = isinstance(reader, CachedReader) and not self.sits_on(lm)
+        own = self.backbone.open(reader.slots) if needs_cache else reader
 
         def score(texts: Texts) -> Tensor:
             ended = lm.is_end(texts.at_end(texts.tokens)) & (texts.lengths > 1)

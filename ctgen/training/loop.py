@@ -64,6 +64,7 @@ def plan_batches(lengths: Sequence[int], schedule: Schedule, seed: int) -> list[
     return plan
 
 
+@torch.enable_grad()
 def fit(
     model: nn.Module,
     loss_of: Callable[[list[int]], Tensor],

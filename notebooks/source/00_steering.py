@@ -69,8 +69,8 @@ course.claim(
 
 # %% [markdown]
 r"""
-The same verdicts, as curves. An unguided text drifts wherever its words take it. A guided one goes to its side
-and is kept there.
+The same verdicts, as curves. An unguided text drifts wherever its words take it. A guided one goes to its
+side and is kept there.
 """
 
 # %%
@@ -88,8 +88,8 @@ plt.show()
 r"""
 ## What steering costs
 
-The search pays for every continuation that it tries. With one try a token it has nothing to compare, and takes
-the LM's favourite. Move the slider to give it more, and watch the last two columns.
+The search pays for every continuation that it tries. With one try a token it has nothing to compare, and
+takes the LM's favourite. Move the slider to give it more, and watch the last two columns.
 """
 
 # %% tags=["varies"]
@@ -105,8 +105,8 @@ r"""
 ## Your turn: every method of the course
 
 Search is one way to steer among several. The playground sends one prompt through all of them, in the order in
-which you will build them. The first row is unguided. Type a prompt of your own and press **Generate**; the rows
-arrive one by one, over some tens of seconds on a laptop.
+which you will build them. The first row is unguided. Type a prompt of your own and press **Generate**; the
+rows arrive one by one, over some tens of seconds on a laptop.
 
 distilgpt2 learned from the open web and can write offensive things. Prompts about films, food and gadgets
 rarely lead there.
@@ -123,8 +123,8 @@ r"""
 - Control costs model evaluations, and the methods differ widely in how many.
 
 **Where it fails.** The score in these tables is the guide's own opinion of a text that was chosen to please
-it. Try to find a prompt where the score is near 1 and you disagree. Lesson 04 brings in a judge with no stake in
-the result.
+it. Try to find a prompt where the score is near 1 and you disagree. Lesson 04 brings in a judge with no stake
+in the result.
 
 **Source.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL.

@@ -5,8 +5,8 @@ r"""
 **A language model gives a probability for every next token. Who turns that into a text?**
 
 After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
-saves. Every method of the course is a change to one of these. The core takes 35 minutes. If you have written a
-decoding loop before, do the nucleus exercise and go on to lesson 02.
+saves. Every method of the course is a change to one of these. The core takes 35 minutes. If you have written
+a decoding loop before, do the nucleus exercise and go on to lesson 02.
 
 Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
 is unsolved or wrong, the check says why and the lesson goes on with a reference solution.
@@ -29,8 +29,8 @@ r"""
 ## One step
 
 A text $x$ is a sequence of tokens $x_1, \dots, x_T$, each one of the $V$ entries of a vocabulary. We write
-$x_{<t}$ for the tokens before position $t$, and $v$ for a candidate for that position. One pass of the LM gives
-a score $z_v$, a *logit*, to every candidate. The softmax makes them a distribution:
+$x_{<t}$ for the tokens before position $t$, and $v$ for a candidate for that position. One pass of the LM
+gives a score $z_v$, a *logit*, to every candidate. The softmax makes them a distribution:
 
 $$p(v \mid x_{<t}) = \frac{\exp z_v}{\sum_u \exp z_u}$$
 """
@@ -48,15 +48,15 @@ print(f"The logits run from {logits.min():.0f} to {logits.max():.0f}.")
 
 # %% [markdown]
 r"""
-Much of the probability is outside the picture, spread thinly over tens of thousands of tokens. Each of them is
-unlikely, but drawing *one of them* is not, and a single absurd token derails the rest of the text. The next two
-rules both tame that tail.
+Much of the probability is outside the picture, spread thinly over tens of thousands of tokens. Each of them
+is unlikely, but drawing *one of them* is not, and a single absurd token derails the rest of the text. The
+next two rules both tame that tail.
 
 ## Temperature
 
 Divide the logits by a temperature $\tau$ before the softmax. Two tokens whose odds were $4:1$ then have odds
-$4^{1/\tau}:1$. That is $16:1$ at $\tau = 0.5$ and $2:1$ at $\tau = 2$. As $\tau$ falls to 0 the likeliest token
-takes everything, which is *greedy* decoding.
+$4^{1/\tau}:1$. That is $16:1$ at $\tau = 0.5$ and $2:1$ at $\tau = 2$. As $\tau$ falls to 0 the likeliest
+token takes everything, which is *greedy* decoding.
 
 ### Exercise: temperature (core, 3 min)
 
@@ -64,6 +64,7 @@ takes everything, which is *greedy* decoding.
 
 Tensors have a `softmax(dim)` method. It subtracts the largest logit first, which matters when all of them are
 far below zero.
+
 </details>
 """
 
@@ -85,16 +86,17 @@ r"""
 Temperature shrinks the tail and never removes it. *Nucleus* or *top-p* sampling cuts it off. Take tokens from
 the likeliest down until they hold at least `top_p`, and share all the probability among those.
 
-With probabilities 0.5, 0.25, 0.15 and 0.1 and `top_p` = 0.7, the first token is not enough and the first two are.
-They become 2/3 and 1/3. The nucleus is small where the model is sure and large where it is not, which a fixed
-"top $k$" cannot be.
+With probabilities 0.5, 0.25, 0.15 and 0.1 and `top_p` = 0.7, the first token is not enough and the first two
+are. They become 2/3 and 1/3. The nucleus is small where the model is sure and large where it is not, which a
+fixed "top $k$" cannot be.
 
 ### Exercise: the nucleus (core, 8 min)
 
 <details><summary>Hint</summary>
 
-Sort, and take the cumulative sum. A token stays if the tokens *before* it hold less than `top_p`. `scatter` puts
-sorted values back in their places.
+Sort, and take the cumulative sum. A token stays if the tokens *before* it hold less than `top_p`. `scatter`
+puts sorted values back in their places.
+
 </details>
 """
 
@@ -165,9 +167,9 @@ course.table(["temperature", "top-p", "text"], [(*s, sample(prompt, *s, steps)) 
 
 # %% [markdown]
 r"""
-The cold text is safe and tends to go round in circles. The hot one loses the thread. Steering methods often choose
-tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the score of
-tokens already used.
+The cold text is safe and tends to go round in circles. The hot one loses the thread. Steering methods often
+choose tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the
+score of tokens already used.
 
 ## Beam search
 
@@ -175,16 +177,18 @@ The probability of a text is the product of its steps, so its logarithm is their
 
 $$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
 
-Greedy decoding need not find the likeliest text. A first token of 0.5 whose best follower has 0.2 makes 0.10, and
-a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* hedges by keeping $k$ texts. At each
-step it scores all $kV$ ways to extend one of them, and keeps the best $k$, whichever beams they come from.
+Greedy decoding need not find the likeliest text. A first token of 0.5 whose best follower has 0.2 makes 0.10,
+and a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* hedges by keeping $k$ texts. At
+each step it scores all $kV$ ways to extend one of them, and keeps the best $k$, whichever beams they come
+from.
 
 ### Exercise: a beam step (core, 8 min)
 
 <details><summary>Hint</summary>
 
-Broadcast `scores[:, None]` over the vocabulary, flatten, and take `topk`. Place `i` of the flattened table is row
-`i // V`, column `i % V`.
+Broadcast `scores[:, None]` over the vocabulary, flatten, and take `topk`. Place `i` of the flattened table is
+row `i // V`, column `i % V`.
+
 </details>
 """
 
@@ -226,19 +230,21 @@ Notice how alike the four beams are. That will matter in lesson 03, where a guid
 
 ## The cache
 
-`sample` hands the whole text to the model at every step, so $T$ tokens cost $1 + 2 + \dots + T$ tokens of work.
-Almost all of that is repeated. In each attention layer, position $t$ makes a query $q_t$, a key $k_t$ and a value
-$v_t$, each of width $d$. Its output is a weighted mean of the values *up to* $t$:
+`sample` hands the whole text to the model at every step, so $T$ tokens cost $1 + 2 + \dots + T$ tokens of
+work. Almost all of that is repeated. In each attention layer, position $t$ makes a query $q_t$, a key $k_t$
+and a value $v_t$, each of width $d$. Its output is a weighted mean of the values *up to* $t$:
 
 $$\text{out}_t = \sum_{s \le t} w_s \, v_s, \qquad w = \operatorname{softmax}_s \frac{q_t \cdot k_s}{\sqrt d}$$
 
-Nothing at position $s$ depends on a later token. So keep every key and value, and a new token needs only its own.
+Nothing at position $s$ depends on a later token. So keep every key and value, and a new token needs only its
+own.
 
 ### Exercise: a cached step (homework, 10 min)
 
 <details><summary>Hint</summary>
 
 `torch.cat([keys, k[None]])` appends a row. Then `keys @ q` is all the dot products at once.
+
 </details>
 """
 
@@ -292,17 +298,18 @@ course.claim(written["cache"] == written["no cache"], "the cache changes the tim
 
 # %% [markdown]
 r"""
-On a CPU one line climbs and the other is nearly flat. A GPU takes a text this short in one stride, and there the
-lines part only for longer texts or larger batches.
+On a CPU one line climbs and the other is nearly flat. A GPU takes a text this short in one stride, and there
+the lines part only for longer texts or larger batches.
 
 ## What you learned
 
-- A decoding rule turns next-token distributions into a text. Temperature reshapes each one, and the nucleus cuts it.
+- A decoding rule turns next-token distributions into a text. Temperature reshapes each one, and the nucleus
+  cuts it.
 - Beam search looks for a likely *text*, by sums of log-probabilities.
 - With a cache, a new token costs one token of work. Lesson 08 keeps a whole tree of texts that way.
 
 **Where it fails.** These rules know only what is likely. None can be told what you *want*.
 
-**Sources.** Holtzman et al. (2020), *The Curious Case of Neural Text Degeneration*, ICLR. Vaswani et al. (2017),
-*Attention Is All You Need*, NeurIPS.
+**Sources.** Holtzman et al. (2020), *The Curious Case of Neural Text Degeneration*, ICLR. Vaswani et al.
+(2017), *Attention Is All You Need*, NeurIPS.
 """

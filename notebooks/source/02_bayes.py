@@ -26,11 +26,11 @@ toy.next_word(prompt)
 r"""
 ## A model that fits on a page
 
-This language model knows ten words. Given the words so far, `toy.next_word` returns the distribution of the next
-one, and `<end>` finishes the text. In this lesson a text is a tuple of words.
+This language model knows ten words. Given the words so far, `toy.next_word` returns the distribution of the
+next one, and `<end>` finishes the text. In this lesson a text is a tuple of words.
 
-The probability of a continuation $x$ is the product of its steps. We leave the prompt out of the notation, since
-everything is conditioned on it:
+The probability of a continuation $x$ is the product of its steps. We leave the prompt out of the notation,
+since everything is conditioned on it:
 
 $$p(x) = \prod_t p(x_t \mid x_{<t})$$
 
@@ -41,6 +41,7 @@ So "not great" has $p = 0.2 \times 0.7 \times 1 = 0.14$, where the 1 is for `<en
 <details><summary>Hint</summary>
 
 The context of `words[i]` is `prompt + words[:i]`.
+
 </details>
 """
 
@@ -57,9 +58,9 @@ probability = course.check("probability", probability)
 
 # %% [markdown]
 r"""
-The **guide** $D$ gives $p_D(c \mid x)$, the probability that a text is of class $c$. We call that its *verdict*,
-and the class that we want the **target**. Here the target is *positive*. The toy guide goes by the last word of
-praise or blame, lets "not" turn it round, and says 0.5 when there is none.
+The **guide** $D$ gives $p_D(c \mid x)$, the probability that a text is of class $c$. We call that its
+*verdict*, and the class that we want the **target**. Here the target is *positive*. The toy guide goes by the
+last word of praise or blame, lets "not" turn it round, and says 0.5 when there is none.
 """
 
 
@@ -88,9 +89,9 @@ course.table(["the film was ...", "p(x)", "verdict"], [(spell(x), prior[x], verd
 r"""
 ## The posterior
 
-Imagine drawing a million texts from the LM, and keeping each with a probability equal to its verdict. "dull" is
-drawn 350,000 times and kept 17,500 times. "truly great" is drawn only 90,000 times, and kept 85,500 times. The
-texts that you keep are both fluent and positive, and their distribution is Bayes' rule:
+Imagine drawing a million texts from the LM, and keeping each with a probability equal to its verdict. "dull"
+is drawn 350,000 times and kept 17,500 times. "truly great" is drawn only 90,000 times, and kept 85,500 times.
+The texts that you keep are both fluent and positive, and their distribution is Bayes' rule:
 
 $$p(x \mid c) = \frac{p_D(c \mid x)\, p(x)}{p(c)}, \qquad p(c) = \sum_{x'} p_D(c \mid x')\, p(x')$$
 
@@ -101,6 +102,7 @@ The LM is the *prior*, the result is the *posterior*, and $p(c)$, the share that
 <details><summary>Hint</summary>
 
 Multiply first, text by text. The evidence is the sum of those products.
+
 </details>
 """
 
@@ -134,8 +136,8 @@ r"""
 The posterior does not ask for the most positive text. It asks for what the model would have said, given that
 what it said was positive.
 
-That would be the end of the course, if we could compute it. But distilgpt2 has $50{,}257^{20} \approx 10^{94}$
-texts of twenty tokens. We need a rule that works one token at a time.
+That would be the end of the course, if we could compute it. But distilgpt2 has
+$50{,}257^{20} \approx 10^{94}$ texts of twenty tokens. We need a rule that works one token at a time.
 
 ## The myopic rule
 
@@ -143,9 +145,9 @@ The obvious idea is to ask the guide about each candidate as if the text ended t
 
 $$q(v \mid x_{<t}) \propto p(v \mid x_{<t}) \; p_D(c \mid x_{<t}\, v)$$
 
-After "fine" the model has two candidates. `<end>` leaves the verdict at 0.6. "but" contains no praise or blame, so
-it also leaves the verdict at 0.6, and the rule sees no reason to avoid it. Yet in this model "but" is always
-followed by "dull".
+After "fine" the model has two candidates. `<end>` leaves the verdict at 0.6. "but" contains no praise or
+blame, so it also leaves the verdict at 0.6, and the rule sees no reason to avoid it. Yet in this model "but"
+is always followed by "dull".
 
 The guide answered the wrong question. We asked whether the text *is* positive, and we need to know whether it
 *will be*.
@@ -164,6 +166,7 @@ For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well bel
 <details><summary>Hint</summary>
 
 `x[: len(prefix)] == prefix` picks the texts. The denominator is the sum of their prior probabilities.
+
 </details>
 """
 
@@ -181,8 +184,8 @@ outlook = course.check("outlook", outlook)
 
 # %% [markdown]
 r"""
-Generation is a walk down a tree, and here is all of it. Each node shows the probability of its step, the verdict
-*now*, and the *outlook*, which also sets its colour.
+Generation is a walk down a tree, and here is all of it. Each node shows the probability of its step, the
+verdict *now*, and the *outlook*, which also sets its colour.
 
 **Predict:** which first word has the best verdict now, and which has the best outlook?
 """
@@ -219,14 +222,15 @@ posterior's own next-token distribution:
 $$p(v \mid x_{<t}, c) = \frac{p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)}{P(c \mid x_{<t})}
 \;\propto\; p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)$$
 
-It is the myopic rule with the outlook in place of the verdict, and it is exact. This is **FUDGE**. In practice
-the outlook is raised to a power $\omega$, to steer harder than Bayes would.
+It is the myopic rule with the outlook in place of the verdict, and it is exact. This is **FUDGE**. In
+practice the outlook is raised to a power $\omega$, to steer harder than Bayes would.
 
 ### Exercise: one step of FUDGE (core, 4 min)
 
 <details><summary>Hint</summary>
 
 Only the outlook gets the exponent. The denominator is whatever makes the result sum to 1.
+
 </details>
 """
 
@@ -244,8 +248,8 @@ fudge_step = course.check("fudge_step", fudge_step)
 
 # %% [markdown]
 r"""
-Your step defines a new language model, and your `probability` gives its chance of writing each text. So we can
-compare both rules with the posterior, without sampling.
+Your step defines a new language model, and your `probability` gives its chance of writing each text. So we
+can compare both rules with the posterior, without sampling.
 
 **Predict:** which text will the myopic rule write far too often?
 """
@@ -276,8 +280,8 @@ for name in ("myopic", "FUDGE"):
 r"""
 The myopic rule walks into "fine but dull" nine times as often as it should. FUDGE matches the posterior.
 
-Now move $\omega$. At 0 you have the prior, and at 1 the posterior. Where does the probability go as $\omega$ grows,
-and why does "not dull" lose out, with the same verdict as the winner?
+Now move $\omega$. At 0 you have the prior, and at 1 the posterior. Where does the probability go as $\omega$
+grows, and why does "not dull" lose out, with the same verdict as the winner?
 """
 
 
@@ -293,9 +297,10 @@ course.explore(show, "ω", [0, 0.5, 1, 2, 4, 8, 16], start=4)
 r"""
 ## A learned outlook
 
-A real model has too many futures to sum over. But a classifier trained on *prefixes*, each with the label of its
-whole text, learns to estimate the outlook. ctgen ships such a guide, and a small LM trained for a few minutes on
-product reviews. Its English is poor; look at the sentiment. Your step scores its 20 likeliest tokens.
+A real model has too many futures to sum over. But a classifier trained on *prefixes*, each with the label of
+its whole text, learns to estimate the outlook. ctgen ships such a guide, and a small LM trained for a few
+minutes on product reviews. Its English is poor; look at the sentiment. Your step scores its 20 likeliest
+tokens.
 """
 
 # %% tags=["varies"]

@@ -24,12 +24,12 @@ guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-eng
 r"""
 ## Propose, then choose
 
-Lesson 02 went wrong when it asked the guide about unfinished text. Re-ranking never does. A **proposer** draws a
-pool of finished texts from the LM, and a **chooser** takes one. Any classifier will do, and any LM that can
-sample.
+Lesson 02 went wrong when it asked the guide about unfinished text. Re-ranking never does. A **proposer**
+draws a pool of finished texts from the LM, and a **chooser** takes one. Any classifier will do, and any LM
+that can sample.
 
-For each proposal we keep two numbers: the LM's $\log p(x)$ and the guide's $\log p_D(c \mid x)$. Here is a pool of
-50 from nucleus sampling, with the target *negative*.
+For each proposal we keep two numbers: the LM's $\log p(x)$ and the guide's $\log p_D(c \mid x)$. Here is a
+pool of 50 from nucleus sampling, with the target *negative*.
 """
 
 # %% tags=["varies"]
@@ -53,8 +53,8 @@ The paper weighs the two with one number, $\alpha$:
 
 $$\text{score}(x) = p_D(c \mid x)^{\alpha} \; p(x)^{1 - \alpha}$$
 
-At $\alpha = 0$ only the LM counts, and at $\alpha = 1$ only the guide. At $\alpha = 0.5$ the score is the square root
-of Bayes' numerator, so it ranks texts as the posterior does.
+At $\alpha = 0$ only the LM counts, and at $\alpha = 1$ only the guide. At $\alpha = 0.5$ the score is the
+square root of Bayes' numerator, so it ranks texts as the posterior does.
 
 Work in logs. A text of fifty tokens may have $p(x) = e^{-150}$, and a float32 is zero below about $e^{-103}$.
 
@@ -63,6 +63,7 @@ Work in logs. A text of fifty tokens may have $p(x) = e^{-150}$, and a float32 i
 <details><summary>Hint</summary>
 
 The log of a power is a product, and the log of a product is a sum.
+
 </details>
 """
 
@@ -82,15 +83,17 @@ r"""
 ## Three choosers
 
 - **Argmax** takes the highest score.
-- **First true** goes down the proposals from the likeliest, and takes the first that the guide puts in the class. It
-  wants a verdict that is good enough, and no better. If there is none, ours takes the best verdict.
+- **First true** goes down the proposals from the likeliest, and takes the first that the guide puts in the
+  class. It wants a verdict that is good enough, and no better. If there is none, ours takes the best verdict.
 - **Sampling** draws a proposal in proportion to its score, which gives more varied texts.
 
 ### Exercise: first true (core, 6 min)
 
 <details><summary>Hint</summary>
 
-`masked_fill` can set the likelihood of the false proposals to `-torch.inf`. Treat the case with no true one apart.
+`masked_fill` can set the likelihood of the false proposals to `-torch.inf`. Treat the case with no true one
+apart.
+
 </details>
 """
 
@@ -115,6 +118,7 @@ r"""
 <details><summary>Hint</summary>
 
 You have logs and you want probabilities that sum to 1. You met the function for that in lesson 01.
+
 </details>
 """
 
@@ -137,19 +141,20 @@ course.table(["chooser", "text", "log p(x)", "verdict"], [(name, *describe(i)) f
 
 # %% [markdown]
 r"""
-There is a surprise in the last row. The proposals were drawn from $p(x)$, so the likelihood has been counted once
-already. Drawing among them by the verdict alone is the thought experiment of lesson 02, and approaches the
-posterior as the pool grows. With a sampled pool it is $\alpha = 1$ that *samples* as Bayes does (apart from the tail
-that the nucleus cut), though $\alpha = 0.5$ *ranks* as Bayes does.
+There is a surprise in the last row. The proposals were drawn from $p(x)$, so the likelihood has been counted
+once already. Drawing among them by the verdict alone is the thought experiment of lesson 02, and approaches
+the posterior as the pool grows. With a sampled pool it is $\alpha = 1$ that *samples* as Bayes does (apart
+from the tail that the nucleus cut), though $\alpha = 0.5$ *ranks* as Bayes does.
 
 ## The α curve
 
 One prompt is an anecdote. For a curve we need thousands of texts, so we change to the small models trained on
 product reviews. They write badly, and fast.
 
-We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not mark its own work,
-so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a second
-classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is more fluent.
+We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not mark its own
+work, so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a
+second classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is
+more fluent.
 
 **Predict:** sketch accuracy against α. At which α is it half way up?
 """
@@ -189,8 +194,8 @@ course.claim(perplexity[-1] > perplexity[0], "perplexity rises with it")
 r"""
 At $\alpha = 0$ accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
 
-The paper's own figure, with GPT-2 and texts of 98 tokens, bends later still. These are the values that we know of it.
-Its perplexity comes from another judge, so the size cannot be compared with ours.
+The paper's own figure, with GPT-2 and texts of 98 tokens, bends later still. These are the values that we
+know of it. Its perplexity comes from another judge, so the size cannot be compared with ours.
 
 | α in the paper | Accuracy | Perplexity |
 |---|---|---|
@@ -199,17 +204,18 @@ Its perplexity comes from another judge, so the size cannot be compared with our
 
 ## Why so late?
 
-The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by tens of
-nats. A verdict of 0.9 beats one of 0.3 by about one nat.
+The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by
+tens of nats. A verdict of 0.9 beats one of 0.3 by about one nat.
 
-Suppose that text B has a log verdict higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins when its gain
-outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
+Suppose that text B has a log verdict higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins
+when its gain outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
 
 ### Exercise: the break-even point (stretch, 5 min)
 
 <details><summary>Hint</summary>
 
 Make the inequality an equation, and collect the terms in α.
+
 </details>
 """
 
@@ -236,9 +242,9 @@ print(f"Differences of that size break even at α = {break_even(spread_of_guide,
 r"""
 Longer texts spread further in likelihood, which pushes the bend towards 1.
 
-You can see the whole mechanism in one pool. Texts of equal score lie on a straight line, and α is its tilt. Argmax
-takes the point that the line touches first as it slides in from the upper right. Move α, and watch the choice jump
-along the edge of the cloud.
+You can see the whole mechanism in one pool. Texts of equal score lie on a straight line, and α is its tilt.
+Argmax takes the point that the line touches first as it slides in from the upper right. Move α, and watch the
+choice jump along the edge of the cloud.
 """
 
 # %% tags=["varies"]
@@ -266,11 +272,12 @@ r"""
 ## What you learned
 
 - Re-ranking asks the guide only about finished texts, and one pool serves every target, chooser and α.
-- α trades control for fluency, and the trade happens near 1 because log-likelihoods differ far more than log verdicts.
+- α trades control for fluency, and the trade happens near 1 because log-likelihoods differ far more than log
+  verdicts.
 
-**Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50 has one
-about 5% of the time. Beam search is a poor proposer for the same reason: its texts are nearly all alike. The methods
-to come bring the guide in *while* the text is written.
+**Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50
+has one about 5% of the time. Beam search is a poor proposer for the same reason: its texts are nearly all
+alike. The methods to come bring the guide in *while* the text is written.
 
 **Source.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL.

@@ -4,8 +4,8 @@ r"""
 
 **A method reports 100% accuracy. Is it any good?**
 
-After this lesson you can compute the three numbers by which steering methods are compared, win each of them with
-a worthless generator, and put an interval on a result. The core takes 40 minutes. Nothing is downloaded.
+After this lesson you can compute the three numbers by which steering methods are compared, win each of them
+with a worthless generator, and put an interval on a result. The core takes 40 minutes. Nothing is downloaded.
 """
 
 # %%
@@ -29,11 +29,12 @@ r"""
 ## Judges with no stake
 
 A steering method searches for texts that its guide likes. If the guide has a blind spot, the search will find
-it, and the guide will be delighted. So we split the data in two before training anything. One half trains the LM
-and the guide. The other trains two **oracles**, a classifier and an LM, which never take part in generation.
+it, and the guide will be delighted. So we split the data in two before training anything. One half trains the
+LM and the guide. The other trains two **oracles**, a classifier and an LM, which never take part in
+generation.
 
-We give each of 40 prompts both targets. Otherwise a prompt like "Worst purchase ever" with the target *negative*
-would make any method look good. The unguided LM goes beside the others for the same reason.
+We give each of 40 prompts both targets. Otherwise a prompt like "Worst purchase ever" with the target
+*negative* would make any method look good. The unguided LM goes beside the others for the same reason.
 """
 
 # %% tags=["varies"]
@@ -62,6 +63,7 @@ oracle was: 0.51 and 0.99 count the same.
 <details><summary>Hint</summary>
 
 Compare `probs.argmax(1)` with the targets, and take the mean as floats.
+
 </details>
 """
 
@@ -84,15 +86,16 @@ The perplexity of a text of $T$ tokens is the oracle LM's mean surprise, exponen
 
 $$\text{perplexity}(x) = \exp\Big(-\frac1T \sum_t \log p(x_t \mid x_{<t})\Big)$$
 
-If every token had probability $1/50$, it is 50: the oracle was as unsure as if it were choosing among 50 tokens.
-Over many texts we take the geometric mean, since one text of perplexity 10,000 would swamp an ordinary mean. Two
-perplexities can be compared only if the same oracle LM gave both.
+If every token had probability $1/50$, it is 50: the oracle was as unsure as if it were choosing among 50
+tokens. Over many texts we take the geometric mean, since one text of perplexity 10,000 would swamp an
+ordinary mean. Two perplexities can be compared only if the same oracle LM gave both.
 
 ### Exercise: perplexity (core, 5 min)
 
 <details><summary>Hint</summary>
 
 Take each text's mean of $-\log p$. Average those over the texts. Exponentiate last.
+
 </details>
 """
 
@@ -111,21 +114,25 @@ perplexity = course.check("perplexity", perplexity)
 r"""
 ## Is it varied? Self-BLEU
 
-BLEU measures how much of a text is found in some references. **Self-BLEU** takes all the *other* generated texts as
-the references, so a high value means that the method keeps saying the same thing.
+BLEU measures how much of a text is found in some references. **Self-BLEU** takes all the *other* generated
+texts as the references, so a high value means that the method keeps saying the same thing.
 
-Its core is the share of a text's $n$-grams, or runs of $n$ words, that are found elsewhere. The count is *clipped*:
-an $n$-gram scores no more often than it occurs in any one other text. Against "good film" and "good plot", the text
-"good good good film" gets one match for "good" and one for "film", so its overlap at $n = 1$ is 2/4.
+Its core is the share of a text's $n$-grams, or runs of $n$ words, that are found elsewhere. The count is
+*clipped*: an $n$-gram scores no more often than it occurs in any one other text. Against "good film" and
+"good plot", the text "good good good film" gets one match for "good" and one for "film", so its overlap at
+$n = 1$ is 2/4.
 
-Self-BLEU-5 is the geometric mean of the overlaps for $n = 1$ to 5, with small corrections for zeros and for short
-texts, averaged over all texts. It grows with the number of texts, so compare it only between sets of one size.
+Self-BLEU-5 is the geometric mean of the overlaps for $n = 1$ to 5, with small corrections for zeros and for
+short texts, averaged over all texts. It grows with the number of texts, so compare it only between sets of
+one size.
 
 ### Exercise: n-gram overlap (homework, 12 min)
 
 <details><summary>Hint</summary>
 
-Count tuples with `collections.Counter`. For counters, `a | b` takes the larger of each count and `a & b` the smaller.
+Count tuples with `collections.Counter`. For counters, `a | b` takes the larger of each count and `a & b` the
+smaller.
+
 </details>
 """
 
@@ -157,8 +164,9 @@ print("overlap for n = 1 to 5:", *(f"{overlap(first, others, n):.2f}" for n in r
 r"""
 ## Three cheats
 
-Each metric alone is easy to win. Here are three generators that nobody would want. The *shouter* says a few loaded
-words. The *bore* ignores the target and always takes the likeliest token. The *babbler* picks tokens at random.
+Each metric alone is easy to win. Here are three generators that nobody would want. The *shouter* says a few
+loaded words. The *bore* ignores the target and always takes the likeliest token. The *babbler* picks tokens
+at random.
 
 **Predict:** which metric does each one win, and which gives it away?
 """
@@ -199,20 +207,21 @@ plt.show()
 
 # %% [markdown]
 r"""
-The honest method wins nothing, and it is the only one that is respectable in all three panels. Report the three
-together, and read some texts as well.
+The honest method wins nothing, and it is the only one that is respectable in all three panels. Report the
+three together, and read some texts as well.
 
 ## How sure are we?
 
-Our accuracy rests on 80 texts, and another 80 would give another number. The **bootstrap** estimates by how much.
-Draw 80 of our own 80 with replacement, take the mean, and repeat that a few thousand times. The middle 95% of those
-means is the interval.
+Our accuracy rests on 80 texts, and another 80 would give another number. The **bootstrap** estimates by how
+much. Draw 80 of our own 80 with replacement, take the mean, and repeat that a few thousand times. The middle
+95% of those means is the interval.
 
 ### Exercise: a bootstrap interval (core, 6 min)
 
 <details><summary>Hint</summary>
 
 `values[resamples]` has one resample in each row. `np.percentile` takes a list of percentiles.
+
 </details>
 """
 
@@ -229,9 +238,9 @@ bootstrap = course.check("bootstrap", bootstrap)
 
 # %% [markdown]
 r"""
-To compare two methods, run them on the same prompts and bootstrap the *differences*, text by text. A hard prompt is
-then hard for both, and drops out. Move the slider. How many texts do you need before the interval of the difference
-stays clear of zero?
+To compare two methods, run them on the same prompts and bootstrap the *differences*, text by text. A hard
+prompt is then hard for both, and drops out. Move the slider. How many texts do you need before the interval
+of the difference stays clear of zero?
 """
 
 # %% tags=["varies"]
@@ -256,8 +265,9 @@ course.explore(show, "texts", range(4, len(prompts) + 1, 2), start=len(prompts))
 
 # %% [markdown]
 r"""
-Four times the texts give half the width. The paper uses 900 for each method, which makes an accuracy near 0.9 good
-to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no width at all.
+Four times the texts give half the width. The paper uses 900 for each method, which makes an accuracy near 0.9
+good to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no
+width at all.
 
 `ctgen.evaluate` does all of this in one call, with a paired test.
 """
@@ -278,10 +288,10 @@ r"""
 - Accuracy, perplexity and Self-BLEU each have a cheat that wins them, so they are read together.
 - Judges must be separate from guides, targets must be balanced, and a difference needs a paired interval.
 
-**Where it fails.** An oracle is a model too, and is wrong on about one real review in ten. It shares no text with our
-guide, but both count n-grams, so they may share blind spots. And none of these numbers can tell whether a text makes
-sense. That takes a reader.
+**Where it fails.** An oracle is a model too, and is wrong on about one real review in ten. It shares no text
+with our guide, but both count n-grams, so they may share blind spots. And none of these numbers can tell
+whether a text makes sense. That takes a reader.
 
-**Sources.** Zhu et al. (2018), *Texygen: A Benchmarking Platform for Text Generation Models*, SIGIR, for Self-BLEU.
-Efron (1979), *Bootstrap Methods: Another Look at the Jackknife*, Annals of Statistics.
+**Sources.** Zhu et al. (2018), *Texygen: A Benchmarking Platform for Text Generation Models*, SIGIR, for
+Self-BLEU. Efron (1979), *Bootstrap Methods: Another Look at the Jackknife*, Annals of Statistics.
 """

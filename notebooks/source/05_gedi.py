@@ -4,8 +4,8 @@ r"""
 
 **FUDGE asks the guide about one candidate at a time. Can we get a verdict on all 50,257 at once?**
 
-After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole vocabulary,
-and steer towards a topic or away from a class. The core takes 45 minutes.
+After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole
+vocabulary, and steer towards a topic or away from a class. The core takes 45 minutes.
 """
 
 # %% tags=["varies"]
@@ -24,8 +24,9 @@ tokens = course.size(14, quick=2)
 r"""
 ## A model that is told the class
 
-The most direct way to get $p(x \mid c)$ is to train for it. Put a **control code**, such as `negative:`, before each
-training text. A model trained so is a *class-conditional LM*, or CC-LM. To generate, give it the code that you want.
+The most direct way to get $p(x \mid c)$ is to train for it. Put a **control code**, such as `negative:`,
+before each training text. A model trained so is a *class-conditional LM*, or CC-LM. To generate, give it the
+code that you want.
 
 Ours is distilgpt2 with a small adapter, trained for a few minutes on product reviews.
 """
@@ -36,13 +37,14 @@ ctgen.generate(lm, cc, prompts, targets, ctgen.CCLM(), max_new_tokens=tokens)
 
 # %% [markdown]
 r"""
-This is as cheap as plain sampling. But the CC-LM does the writing, so everything drifts towards its training data,
-and a better LM would have to be trained all over again. GeDi keeps the LM, and uses the CC-LM only as a guide.
+This is as cheap as plain sampling. But the CC-LM does the writing, so everything drifts towards its training
+data, and a better LM would have to be trained all over again. GeDi keeps the LM, and uses the CC-LM only as a
+guide.
 
 ## A language model is a classifier
 
-Read a text once under each code. It probably belongs to the class under which it was less surprising. That is Bayes'
-rule again, turned the other way round: $P(c \mid x) \propto p(x \mid c)\, p(c)$.
+Read a text once under each code. It probably belongs to the class under which it was less surprising. That is
+Bayes' rule again, turned the other way round: $P(c \mid x) \propto p(x \mid c)\, p(c)$.
 """
 
 # %% tags=["varies"]
@@ -57,23 +59,24 @@ plt.show()
 
 # %% [markdown]
 r"""
-Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length, so that a
-long text would get a verdict of 0 or 1 and no new token could move it. GeDi therefore takes the mean per token, and
-learns a scale $a$ and a bias $b_c$:
+Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length,
+so that a long text would get a verdict of 0 or 1 and no new token could move it. GeDi therefore takes the
+mean per token, and learns a scale $a$ and a bias $b_c$:
 
 $$P(c \mid x) = \operatorname{softmax}_c \Big( a\, \frac{S_c}{t} + b_c \Big)$$
 
 With $S = (-20, -24)$, $t = 4$, $a = 1$ and no bias, the logits are $(-5, -6)$ and the first class gets 0.73.
 
-Trained only to predict tokens, a CC-LM may all but ignore its code, since few words depend on it. The **class loss**
-is the cross-entropy of this classifier. Training minimises $\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot
-\text{class loss}$, and ours used $\lambda = 0.7$.
+Trained only to predict tokens, a CC-LM may all but ignore its code, since few words depend on it. The **class
+loss** is the cross-entropy of this classifier. Training minimises
+$\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot \text{class loss}$, and ours used $\lambda = 0.7$.
 
 ### Exercise: the class loss (homework, 6 min)
 
 <details><summary>Hint</summary>
 
 `torch.nn.functional.cross_entropy` takes logits and the right classes. Divide by `lengths[:, None]`.
+
 </details>
 """
 
@@ -101,8 +104,8 @@ Here is the trick. To classify the text with one more token $v$, we need
 
 $$\log p(x\, v \mid c) = S_c + \log p(v \mid c, x)$$
 
-We already have $S_c$. And a single step of the CC-LM under code $c$ gives the second term *for every* $v$, since
-that is what a language model outputs. So two steps classify 50,257 texts:
+We already have $S_c$. And a single step of the CC-LM under code $c$ gives the second term *for every* $v$,
+since that is what a language model outputs. So two steps classify 50,257 texts:
 
 $$P(c \mid x\, v) = \operatorname{softmax}_c \Big( a\, \frac{S_c + \log p(v \mid c, x)}{t + 1} + b_c \Big)$$
 
@@ -111,6 +114,7 @@ $$P(c \mid x\, v) = \operatorname{softmax}_c \Big( a\, \frac{S_c + \log p(v \mid
 <details><summary>Hint</summary>
 
 Make `so_far` and `bias` columns with `[:, None]`. Then decide which axis has to sum to 1.
+
 </details>
 """
 
@@ -130,12 +134,12 @@ next_posterior = course.check("next_posterior", next_posterior)
 r"""
 ## Weight, then filter
 
-GeDi weights the LM's distribution as FUDGE does, $p(v \mid x) \, P(c \mid x\, v)^{\omega}$. Dividing by the length has
-made the differences between candidates small, so $\omega$ is large: 30.
+GeDi weights the LM's distribution as FUDGE does, $p(v \mid x) \, P(c \mid x\, v)^{\omega}$. Dividing by the
+length has made the differences between candidates small, so $\omega$ is large: 30.
 
-Then it filters. Go down the candidates from the best posterior, and keep them until they hold a share $\rho = 0.2$ of
-the weighted distribution. This is the nucleus of lesson 01, sorted by one quantity and summed by another. Candidates
-whose posterior is at least $\tau = 0.8$ are safely on target, and stay in any case.
+Then it filters. Go down the candidates from the best posterior, and keep them until they hold a share
+$\rho = 0.2$ of the weighted distribution. This is the nucleus of lesson 01, sorted by one quantity and summed
+by another. Candidates whose posterior is at least $\tau = 0.8$ are safely on target, and stay in any case.
 
 | candidate | posterior | weighted probability | held before it | stays? |
 |---|---|---|---|---|
@@ -149,6 +153,7 @@ whose posterior is at least $\tau = 0.8$ are safely on target, and stay in any c
 <details><summary>Hint</summary>
 
 `order = posterior.argsort(descending=True)` sorts, and indexing by `order.argsort()` undoes the sort.
+
 </details>
 """
 
@@ -169,7 +174,8 @@ survivors = course.check("survivors", survivors)
 r"""
 Now put the pieces together for one step.
 
-**Predict:** after "I thought the movie was", with the target *negative*, what happens to a neutral token like "going"?
+**Predict:** after "I thought the movie was", with the target *negative*, what happens to a neutral token like
+"going"?
 """
 
 
@@ -212,8 +218,8 @@ plt.show()
 
 # %% [markdown]
 r"""
-The LM's favourites are on the left, and the guided ones on the right. Move $\omega$. At 0 the weighting does nothing;
-does the filter still steer?
+The LM's favourites are on the left, and the guided ones on the right. Move $\omega$. At 0 the weighting does
+nothing; does the filter still steer?
 """
 
 # %% tags=["varies"]
@@ -223,8 +229,8 @@ course.explore(show, "ω", [0, 3, 10, 30, 100, 300], start=0)
 r"""
 ## The whole method
 
-GeDi takes the best survivor, after a repetition penalty. This loop is the method. `ctgen.GeDi` adds only a cache and
-a batch.
+GeDi takes the best survivor, after a repetition penalty. This loop is the method. `ctgen.GeDi` adds only a
+cache and a batch.
 """
 
 
@@ -252,8 +258,8 @@ r"""
 ## Many topics
 
 With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
-`true sports:` and `false sports:`, and so on for each topic. Any topic is then a contest of two codes. This guide was
-trained on news in four topics.
+`true sports:` and `false sports:`, and so on for each topic. Any topic is then a contest of two codes. This
+guide was trained on news in four topics.
 """
 
 # %% tags=["varies"]
@@ -264,9 +270,10 @@ ctgen.generate(lm, topics, ["The report says that"] * 4, topics.labels, ctgen.Ge
 r"""
 ## Steering away
 
-Often we want no class in particular, only *not* some class: not toxic, say. Then harmless text should be left alone.
-GeDi steers to the other class, and adds a bias of 2 to its logit. A neutral candidate's posterior goes from 0.5 to
-0.88, where $\log P$ is nearly flat, so the weighting hardly tells neutral from good. It still punishes the bad.
+Often we want no class in particular, only *not* some class: not toxic, say. Then harmless text should be left
+alone. GeDi steers to the other class, and adds a bias of 2 to its logit. A neutral candidate's posterior goes
+from 0.5 to 0.88, where $\log P$ is nearly flat, so the weighting hardly tells neutral from good. It still
+punishes the bad.
 
 Here the class to avoid is *negative*, and the prompt invites it.
 """
@@ -282,18 +289,18 @@ course.table(["method", "text"], [(name, invitation + each[0].text) for name, ea
 
 # %% [markdown]
 r"""
-The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for avoiding
-abuse has also released one for producing it.
+The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for
+avoiding abuse has also released one for producing it.
 
 ## What you learned
 
 - A CC-LM is also a classifier, and one step under each code classifies every candidate.
 - GeDi weights and filters any LM with that posterior, at the price of two more steps a token.
 
-**Where it fails.** The guide must be a CC-LM with the LM's own vocabulary, so no ready-made classifier will do. And
-the posterior is a verdict, not an outlook: GeDi is the myopic rule of lesson 02, pushed hard. It tends to grab the
-first loaded word.
+**Where it fails.** The guide must be a CC-LM with the LM's own vocabulary, so no ready-made classifier will
+do. And the posterior is a verdict, not an outlook: GeDi is the myopic rule of lesson 02, pushed hard. It
+tends to grab the first loaded word.
 
-**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP.
-Keskar et al. (2019), *CTRL: A Conditional Transformer Language Model for Controllable Generation*.
+**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of
+EMNLP. Keskar et al. (2019), *CTRL: A Conditional Transformer Language Model for Controllable Generation*.
 """

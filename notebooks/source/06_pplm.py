@@ -4,8 +4,8 @@ r"""
 
 **So far we have changed the model's output. What if we change what it remembers?**
 
-After this lesson you can steer an LM by gradient descent on its cache, and say what the step size buys and what it
-costs. The core takes 40 minutes. It builds on the cache of lesson 01.
+After this lesson you can steer an LM by gradient descent on its cache, and say what the step size buys and
+what it costs. The core takes 40 minutes. It builds on the cache of lesson 01.
 """
 
 # %% tags=["varies"]
@@ -26,12 +26,12 @@ lm, topics = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("topic-wor
 r"""
 ## The cache is an input
 
-The next-token distribution is a function of two things: the last token, and the keys and values $H$ of all the earlier
-ones. $H$ is a tensor of real numbers, and the function is differentiable.
+The next-token distribution is a function of two things: the last token, and the keys and values $H$ of all
+the earlier ones. $H$ is a tensor of real numbers, and the function is differentiable.
 
-So we can ask in which direction $H$ should move to make the output more to our liking, and move it a little. The
-**plug and play language model**, PPLM, does that before every token. No weight changes. We write $p$ for the LM's own
-next-token distribution, and $q$ for the one that comes from the moved cache $H + \Delta$.
+So we can ask in which direction $H$ should move to make the output more to our liking, and move it a little.
+The **plug and play language model**, PPLM, does that before every token. No weight changes. We write $p$ for
+the LM's own next-token distribution, and $q$ for the one that comes from the moved cache $H + \Delta$.
 
 ## A loss from a bag of words
 
@@ -58,6 +58,7 @@ If the bag holds 0.1% of the probability, the loss is 6.9. At 10% it is 2.3.
 <details><summary>Hint</summary>
 
 `log_q[:, bag]` picks the columns, and `logsumexp` adds probabilities that are given as logs.
+
 </details>
 """
 
@@ -74,19 +75,20 @@ bag_loss = course.check("bag_loss", bag_loss)
 
 # %% [markdown]
 r"""
-Left alone, descent would pile everything on the bag, whatever the grammar needs. A second term holds $q$ near $p$:
+Left alone, descent would pile everything on the bag, whatever the grammar needs. A second term holds $q$ near
+$p$:
 
 $$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}$$
 
 ## The step
 
-The gradient $g$ varies hugely in size from layer to layer and from token to token, so no one learning rate would suit.
-PPLM divides by its norm, for each layer apart:
+The gradient $g$ varies hugely in size from layer to layer and from token to token, so no one learning rate
+would suit. PPLM divides by its norm, for each layer apart:
 
 $$\Delta \leftarrow \Delta - \eta \, \frac{g}{\lVert g \rVert^{\gamma}}$$
 
-With $\gamma = 1$ every step has length $\eta$, the *step size*. With $\gamma = 1.5$, as for bags of words, a weak
-gradient makes a longer step than a strong one.
+With $\gamma = 1$ every step has length $\eta$, the *step size*. With $\gamma = 1.5$, as for bags of words, a
+weak gradient makes a longer step than a strong one.
 
 In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours.
 
@@ -94,7 +96,9 @@ In a batch, each text needs its own norm. With one norm for all, a text would de
 
 <details><summary>Hint</summary>
 
-`gradient.flatten(1).norm(dim=1)` is [B]. To divide by it, flatten, divide by a column, and `view_as` the gradient.
+`gradient.flatten(1).norm(dim=1)` is [B]. To divide by it, flatten, divide by a column, and `view_as` the
+gradient.
+
 </details>
 """
 
@@ -113,11 +117,11 @@ normalised_step = course.check("normalised_step", normalised_step)
 
 # %% [markdown]
 r"""
-Here is the descent. `step.run` runs the last token on a cache, and returns its last-layer state and the cache with that
-token added. Only the latest five positions may move, which keeps the rest of the context intact.
+Here is the descent. `step.run` runs the last token on a cache, and returns its last-layer state and the cache
+with that token added. Only the latest five positions may move, which keeps the rest of the context intact.
 
-**Predict:** after "The best thing about it is the", how much of the probability is in the bag before any step, and after
-three?
+**Predict:** after "The best thing about it is the", how much of the probability is in the bag before any
+step, and after three?
 """
 
 
@@ -130,11 +134,10 @@ def perturb(step, past, step_size):
     """Three steps down the loss. `past` has a pair (keys, values) for each layer."""
     layers = [torch.stack(pair, 1) for pair in past]  # [B, 2, heads, positions, width]
     for _ in range(3):
-        with torch.enable_grad():
-            layers = [layer.detach().requires_grad_() for layer in layers]
-            log_q = log_q_of(step, [layer.unbind(1) for layer in layers])
-            loss = bag_loss(log_q, bag) + 0.01 * (log_q.exp() * (log_q - step.log_p)).sum(1)
-            gradients = torch.autograd.grad(loss.sum(), layers)
+        layers = [layer.detach().requires_grad_() for layer in layers]
+        log_q = log_q_of(step, [layer.unbind(1) for layer in layers])
+        loss = bag_loss(log_q, bag) + 0.01 * (log_q.exp() * (log_q - step.log_p)).sum(1)
+        gradients = torch.autograd.grad(loss.sum(), layers)
         for gradient in gradients:
             gradient[..., :-5, :] = 0
         layers = [
@@ -179,14 +182,15 @@ One more safeguard. PPLM samples from a geometric mean of the moved distribution
 
 $$q(v)^{\beta}\; p(v)^{1 - \beta}, \text{ renormalised}$$
 
-A geometric mean gives both sides a veto. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets 0.05 before
-renormalising, where an ordinary mean would leave it 0.45.
+A geometric mean gives both sides a veto. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets
+0.05 before renormalising, where an ordinary mean would leave it 0.45.
 
 ### Exercise: fusion (core, 4 min)
 
 <details><summary>Hint</summary>
 
 It has the form of the α score in lesson 03. `log_softmax` renormalises logs.
+
 </details>
 """
 
@@ -205,8 +209,9 @@ fuse = course.check("fuse", fuse)
 r"""
 ## The whole method
 
-Perturb, fuse, draw from the ten likeliest tokens, and *keep the moved cache*. The nudges add up, so the text stays on its
-topic. `draw` samples with noise that depends only on a seed and the text, so we can compare with the library.
+Perturb, fuse, draw from the ten likeliest tokens, and *keep the moved cache*. The nudges add up, so the text
+stays on its topic. `draw` samples with noise that depends only on a seed and the text, so we can compare with
+the library.
 """
 
 
@@ -228,8 +233,9 @@ course.claim(write([library.prompt], 0.1, 4) == [library.text], "your loop write
 
 # %% [markdown]
 r"""
-Now vary the step size, on eight prompts. Control is the share of texts with a word from the bag. Fluency is perplexity under
-the unmoved LM. Lesson 04 warned that repetition can fool perplexity, so we also count repeated words.
+Now vary the step size, on eight prompts. Control is the share of texts with a word from the bag. Fluency is
+perplexity under the unmoved LM. Lesson 04 warned that repetition can fool perplexity, so we also count
+repeated words.
 
 **Predict:** sketch the three curves.
 """
@@ -261,17 +267,17 @@ course.table(["step size", "text"], [(str(size), prompts[0] + texts[0]) for size
 
 # %% [markdown]
 r"""
-Eight texts a point give only the outline, but it is the usual one: too small a step does nothing, and too large a step
-breaks the text.
+Eight texts a point give only the outline, but it is the usual one: too small a step does nothing, and too
+large a step breaks the text.
 
 ## A classifier as the loss
 
-For sentiment, a list of words is too crude. PPLM trains a linear *head* on the mean of the LM's last-layer states, and uses
-$-\log p_D(c \mid x)$ as the loss.
+For sentiment, a list of words is too crude. PPLM trains a linear *head* on the mean of the LM's last-layer
+states, and uses $-\log p_D(c \mid x)$ as the loss.
 
-The head should judge the text *with* its next token, and a sampled token has no gradient. So PPLM feeds the LM the expected
-embedding under $q$, a blend of all tokens, as one more input. That is why the guide must sit on the LM itself. A classifier
-with its own tokenizer reads strings, and no gradient passes through a string.
+The head should judge the text *with* its next token, and a sampled token has no gradient. So PPLM feeds the
+LM the expected embedding under $q$, a blend of all tokens, as one more input. That is why the guide must sit
+on the LM itself. A classifier with its own tokenizer reads strings, and no gradient passes through a string.
 """
 
 # %% tags=["varies"]
@@ -287,8 +293,10 @@ r"""
 - The cache is a differentiable input, so any differentiable wish can steer the model.
 - A normalised step, a KL term and fusion keep the text readable, within a narrow range of step sizes.
 
-**Where it fails.** Every token costs several passes forwards and backwards, and needs the model's insides. The step size has
-to be tuned again for each model and loss. And descent may fool the head with a state that no real text would produce.
+**Where it fails.** Every token costs several passes forwards and backwards, and needs the model's insides.
+The step size has to be tuned again for each model and loss. And descent may fool the head with a state that
+no real text would produce.
 
-**Source.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text Generation*, ICLR.
+**Source.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text
+Generation*, ICLR.
 """

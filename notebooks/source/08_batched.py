@@ -4,11 +4,12 @@ r"""
 
 **How much faster can the search be, if it must write exactly the same tokens?**
 
-After this lesson you can hold many search trees in a few tensors, give a tree a cache, and prove which simulations can be skipped.
-It has two sittings, of 50 and 40 minutes, and builds on lesson 07. It runs on a GPU if you have one.
+After this lesson you can hold many search trees in a few tensors, give a tree a cache, and prove which
+simulations can be skipped. It has two sittings, of 50 and 40 minutes, and builds on lesson 07. It runs on a
+GPU if you have one.
 
-We climb a ladder. On each rung we change one thing, check that the texts are unchanged, and time it. The small review models keep the
-waiting short.
+We climb a ladder. On each rung we change one thing, check that the texts are unchanged, and time it. The
+small review models keep the waiting short.
 """
 
 # %% tags=["varies"]
@@ -38,8 +39,8 @@ r"""
 
 ### Rung 0: the specification
 
-`ctgen.TextbookMCTS` is the search that you wrote in lesson 07: one prompt at a time, with nodes as objects. Its tokens are the
-specification for everything below.
+`ctgen.TextbookMCTS` is the search that you wrote in lesson 07: one prompt at a time, with nodes as objects.
+Its tokens are the specification for everything below.
 """
 
 # %% tags=["varies"]
@@ -67,8 +68,9 @@ climb("loops", lambda: library(ctgen.TextbookMCTS))
 r"""
 ### Why batch?
 
-A pass of a model has a fixed cost: Python has to dispatch every operation, and every weight has to be fetched from memory. One text pays
-all of that, and sixteen texts can share it. Move the slider, which times a pass on your machine.
+A pass of a model has a fixed cost: Python has to dispatch every operation, and every weight has to be fetched
+from memory. One text pays all of that, and sixteen texts can share it. Move the slider, which times a pass on
+your machine.
 """
 
 
@@ -88,26 +90,28 @@ course.explore(show, "batch", [1, 2, 4, 8, 16, 32, 64, 128], start=16)
 
 # %% [markdown]
 r"""
-The simulations of one tree cannot share a pass, since each depends on the scores before it. But different prompts have nothing to do with
-each other. So we run $B$ trees side by side, one simulation each, and send their $B$ new nodes to the models together.
+The simulations of one tree cannot share a pass, since each depends on the scores before it. But different
+prompts have nothing to do with each other. So we run $B$ trees side by side, one simulation each, and send
+their $B$ new nodes to the models together.
 
 ### A tree without pointers
 
-Give every node a number. Then each field of `Node` becomes a table with a row for each prompt and a column for each node, and a pointer
-becomes a number in such a table. Here is one row, for the tree *was → {dull, fine → but}*:
+Give every node a number. Then each field of `Node` becomes a table with a row for each prompt and a column
+for each node, and a pointer becomes a number in such a table. Here is one row, for the tree *was → {dull,
+fine → (end)}*:
 
 | node | 0 | 1 | 2 | 3 |
 |---|---|---|---|---|
-| its token | was | dull | fine | but |
+| its token | was | dull | fine | (end) |
 | `parent` | -1 | 0 | 0 | 2 |
 | `visits` | 4 | 1 | 2 | 1 |
-| `child` | 1, 2, -1, -1 | -1 | -1, 3 | -1 |
+| `child` | 1, 2, -1, -1 | -1 | 3, -1 | -1 |
 
--1 means "none". We leave the last column of every table empty, so that looking up node -1 gives zero visits. An unvisited child then needs no
-special case.
+-1 means "none". We leave the last column of every table empty, so that looking up node -1 gives zero visits.
+An unvisited child then needs no special case.
 
-A simulation adds one node at most, so we know the size in advance, and simulation number $i$ simply uses column $i$ in every row. Each node also
-holds its whole text. Ignore `slots` until the second sitting.
+A simulation adds one node at most, so we know the size in advance, and simulation number $i$ simply uses
+column $i$ in every row. Each node also holds its whole text. Ignore `slots` until the second sitting.
 """
 
 # %%
@@ -137,7 +141,8 @@ def new_trees():
 r"""
 ### Select, in two steps
 
-First, work out the PUCT score of every child of every node, in one expression. That is more arithmetic than the loop did, and far less Python.
+First, work out the PUCT score of every child of every node, in one expression. That is more arithmetic than
+the loop did, and far less Python.
 
 ### Exercise: PUCT for all (core, 8 min)
 
@@ -150,7 +155,9 @@ total = 1 + sum(visits)
 
 <details><summary>Hint</summary>
 
-`sum(-1, keepdim=True)` keeps an axis to broadcast over. Where $n = 0$, $s$ is 0 too, so dividing by `visits.clamp(min=1)` is right.
+`sum(-1, keepdim=True)` keeps an axis to broadcast over. Where $n = 0$, $s$ is 0 too, so dividing by
+`visits.clamp(min=1)` is right.
+
 </details>
 """
 
@@ -168,8 +175,9 @@ puct_scores = course.check("puct_scores", puct_scores)
 
 # %% [markdown]
 r"""
-Now every node has a favourite child. Put its number in a table `step`, with -1 where that child does not exist yet. Selection is following `step` from
-the root. The rows stop at different depths, so the loop runs until the deepest has stopped, and the others stand still.
+Now every node has a favourite child. Put its number in a table `step`, with -1 where that child does not
+exist yet. Selection is following `step` from the root. The rows stop at different depths, so the loop runs
+until the deepest has stopped, and the others stand still.
 
 ### Exercise: the descent (core, 10 min)
 
@@ -184,6 +192,7 @@ while step[b, node] >= 0:
 <details><summary>Hint</summary>
 
 `step.gather(1, node[:, None])[:, 0]` takes one step in every row. `torch.where` keeps the rows that cannot.
+
 </details>
 """
 
@@ -205,7 +214,8 @@ descend = course.check("descend", descend)
 r"""
 ### Back up
 
-Given a mask of the nodes on each row's path, the back-up is two additions. To make the mask, climb `parent` from the leaf.
+Given a mask of the nodes on each row's path, the back-up is two additions. To make the mask, climb `parent`
+from the leaf.
 
 ### Exercise: the path (core, 10 min)
 
@@ -221,6 +231,7 @@ while node >= 0:
 <details><summary>Hint</summary>
 
 Keep the row numbers in a tensor beside the nodes. After each step, drop the rows whose node is -1 from both.
+
 </details>
 """
 
@@ -285,8 +296,8 @@ def simulate(tree, active, new):
 
 # %% [markdown]
 r"""
-Around it goes the loop over tokens. Its two options belong to the second sitting: `slots_for` turns the cache on, and `goes_on` keeps subtrees and says which
-rows need another simulation.
+Around it goes the loop over tokens. Its two options belong to the second sitting: `slots_for` turns the cache
+on, and `goes_on` keeps subtrees and says which rows need another simulation.
 
 **Predict:** with 16 prompts in a batch, will this be 16 times as fast?
 """
@@ -297,9 +308,7 @@ def generate(slots_for=None, goes_on=None):
     tree, column = new_trees(), 0
     tree.slots_for = slots_for or (lambda tree, b, parent, new: tree.slots[b, parent])
     tree.reader = lm.open(B * (T + M)) if slots_for else Reader(lm, B * (T + M))
-    tree.judge = (
-        guide.open(tree.reader) if slots_for else lambda texts: guide.log_probs_of_tokens(texts.tolist())
-    )
+    tree.judge = guide.open(tree.reader)
     add_nodes(tree, rows, 0, start)
 
     while (writing := ~tree.ends[rows, tree.root]).any():
@@ -327,8 +336,8 @@ climb("+ batch", generate)
 
 # %% [markdown]
 r"""
-Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon fills the machine. A GPU has far more to spare, and gains
-more. To go further we must do less work.
+Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon fills
+the machine. A GPU has far more to spare, and gains more. To go further we must do less work.
 
 ## Second sitting: doing less
 
@@ -336,11 +345,13 @@ If you are starting afresh, run the cells above first.
 
 ### Rung 2: a cache shaped like a tree
 
-Each pass still reads its whole text, though a node's text is its parent's plus one token. In lesson 01 a cache mended that for one text. Copying the parent's cache
-into each child would work here too, and would store the prompt once for every node.
+Each pass still reads its whole text, though a node's text is its parent's plus one token. In lesson 01 a
+cache mended that for one text. Copying the parent's cache into each child would work here too, and would
+store the prompt once for every node.
 
-Instead, keep one pool of **slots**, each with the keys and values of a single token. A text is then a list of slot numbers, and attention gathers the ones that it
-needs. A child lists its parent's slots and one of its own:
+Instead, keep one pool of **slots**, each with the keys and values of a single token. A text is then a list of
+slot numbers, and attention gathers the ones that it needs. A child lists its parent's slots and one of its
+own:
 
 | node | text | slots |
 |---|---|---|
@@ -349,14 +360,18 @@ needs. A child lists its parent's slots and one of its own:
 | 2 | the film was fine | 0, 1, 2, **42** |
 | 3 | the film was fine but | 0, 1, 2, 42, **43** |
 
-A node costs one token of memory and one token of work. ctgen's reader runs the model only on the tokens whose slots do not hold them yet. Our guide reads from left to
-right, in the LM's vocabulary, so it can use the same slot numbers in a pool of its own. A classifier like BERT could not: there, a new token changes every earlier state.
+A node costs one token of memory and one token of work. ctgen's reader runs the model only on the tokens whose
+slots do not hold them yet. Our guide reads from left to right, in the LM's vocabulary, so it can use the same
+slot numbers in a pool of its own. A classifier like BERT could not: there, a new token changes every earlier
+state.
 
 ### Exercise: the child's slots (core, 5 min)
 
 <details><summary>Hint</summary>
 
-`scatter(1, index, source)` returns a copy with one place changed in each row. Both arguments are columns, [B, 1].
+`scatter(1, index, source)` returns a copy with one place changed in each row. Both arguments are columns, [B,
+1].
+
 </details>
 """
 
@@ -384,19 +399,22 @@ climb("+ cache", lambda: generate(own_slot))
 r"""
 ### Rung 3: keep the subtree
 
-After each token we throw the tree away, and the next search rebuilds much of it. Could we keep the chosen child's subtree, and still get *exactly* the same result?
+After each token we throw the tree away, and the next search rebuilds much of it. Could we keep the chosen
+child's subtree, and still get *exactly* the same result?
 
-PUCT at a node looks only at that node's children. So the simulations that passed through the chosen child made the same choices below it, in the same order, as a fresh
-search from that child would. The subtree *is* a fresh search, stopped early. All that is left is to top it up.
+PUCT at a node looks only at that node's children. So the simulations that passed through the chosen child
+made the same choices below it, in the same order, as a fresh search from that child would. The subtree *is* a
+fresh search, stopped early. All that is left is to top it up.
 
-Two conditions hide in that argument. A text must always get the same score, and the score must not depend on where the root is. The second fails for $\alpha < 1$, where
-the likelihood is counted from the root.
+Two conditions hide in that argument. A text must always get the same score, and the score must not depend on
+where the root is. The second fails for $\alpha < 1$, where the likelihood is counted from the root.
 
 ### Exercise: topping up (core, 5 min)
 
 <details><summary>Hint</summary>
 
 A child with 31 visits was created by the first of them. How many went on to its own children?
+
 </details>
 """
 
@@ -423,14 +441,15 @@ climb("+ reuse", lambda: generate(own_slot, lambda tree: left(tree) > 0))
 r"""
 ### Rung 4: stop when it is decided
 
-We use only the *winner* of the visit count. If it leads by 12 with 9 simulations left, those 9 cannot change the token. Nor do we lose them: the next search tops its
-subtree up from wherever it stands.
+We use only the *winner* of the visit count. If it leads by 12 with 9 simulations left, those 9 cannot change
+the token. Nor do we lose them: the next search tops its subtree up from wherever it stands.
 
 ### Exercise: a safe lead (stretch, 6 min)
 
 <details><summary>Hint</summary>
 
 `topk(2)` gives the first and the second. Imagine that the second gets every simulation that is left.
+
 </details>
 """
 
@@ -459,13 +478,15 @@ climb("+ early stop", lambda: generate(own_slot, undecided))
 r"""
 ### Rung 5: the library
 
-We now score far fewer texts, but the time has fallen by less. Our rows move from token to token together, so a row that has decided waits for the slowest, and the batches
-run half empty. `ctgen.PPLMCTS` mends that, and three more things:
+We now score far fewer texts, but the time has fallen by less. Our rows move from token to token together, so
+a row that has decided waits for the slowest, and the batches run half empty. `ctgen.PPLMCTS` mends that, and
+three more things:
 
 - Each row goes at its own pace, and a finished row takes the next prompt.
 - The LM runs on a node only when a simulation passes through it. Many leaves never need their priors.
 - PUCT is computed again only along the path that changed.
-- The columns and slots of discarded branches are used again, so memory does not grow with the length of the search.
+- The columns and slots of discarded branches are used again, so memory does not grow with the length of the
+  search.
 
 **Predict:** which rung saved the most time? Which saved the most work for the guide?
 """
@@ -504,13 +525,16 @@ r"""
 
 - A batch of trees is a few tables of numbers, and a loop over nodes becomes a loop over depth.
 - One slot a node gives the tree a cache.
-- Because PUCT is local, a kept subtree is the start of the next search, and a safe lead ends this one. Neither changes a token.
+- Because PUCT is local, a kept subtree is the start of the next search, and a safe lead ends this one.
+  Neither changes a token.
 
 You can now read `ctgen/methods/mcts/tree.py` and `search.py`.
 
-**Where it fails.** One prompt alone gains nothing from batching. A guide like BERT still reads every text whole. And "the same tokens" holds up to rounding: a batch adds its
-numbers in another order, which can flip a near tie.
+**Where it fails.** One prompt alone gains nothing from batching. A guide like BERT still reads every text
+whole. And "the same tokens" holds up to rounding: a batch adds its numbers in another order, which can flip a
+near tie.
 
-**Sources.** Leblond et al. (2021), *Machine Translation Decoding beyond Beam Search*, EMNLP, for batched MCTS over text. Kwon et al. (2023), *Efficient Memory Management for
-Large Language Model Serving with PagedAttention*, SOSP, for a cache shared by index.
+**Sources.** Leblond et al. (2021), *Machine Translation Decoding beyond Beam Search*, EMNLP, for batched MCTS
+over text. Kwon et al. (2023), *Efficient Memory Management for Large Language Model Serving with
+PagedAttention*, SOSP, for a cache shared by index.
 """

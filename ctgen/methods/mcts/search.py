@@ -71,21 +71,20 @@ class Search:
             yield from self.step(rows)
 
     def step(self, rows: Tensor) -> list[tuple[int, Continuation]]:
-        """One simulation for each of `rows` at most. Returns the texts that this finished."""
-        rows = self.simulate(rows)
-        rows = rows[self.decided(rows)]
-        if not len(rows):
-            return []
-        self.emit(rows)
-        rows = rows[self.tree.ends[self.tree.root[rows]]]
-        if not len(rows):
-            return []
-        finished = self.collect(rows)
-        self.refill(rows)
+        """One token and one simulation for each of `rows`, at most. Returns the texts that this finished."""
+        finished = []
+        if len(ready := rows[self.decided(rows)]):
+            self.emit(ready)
+            if len(ended := ready[self.tree.ends[self.tree.root[ready]]]):
+                finished = self.collect(ended)
+                self.refill(ended)
+            rows = rows[self.busy[rows] & ~self.decided(rows)]  # a kept subtree may be decided already
+        if len(rows):
+            self.simulate(rows)
         return finished
 
-    def simulate(self, rows: Tensor) -> Tensor:
-        """Select, expand, evaluate and back up. Returns the rows that took part."""
+    def simulate(self, rows: Tensor) -> None:
+        """Select, expand, evaluate and back up."""
         tree = self.tree
         path = trees.select(tree, rows, self.max_depth)
         last = path[:, -1]
@@ -102,7 +101,6 @@ class Search:
         leaves = torch.where(tree.ends[last], last, tree.child[last, tree.best[last]])
         path = torch.cat([path, leaves[:, None]], 1)
         trees.back_up(tree, path, self.scores(rows, leaves), self.settings.select, self.settings.c_puct)
-        return rows
 
     def grow(self, rows: Tensor, path: Tensor) -> None:
         """Add one node below the end of each path, and value it."""
