@@ -12,7 +12,8 @@ TOKENS, SEEDS = 30, 5
 def main() -> None:
     args = options(__doc__).parse_args()
     task, prompts = ctgen.load_task("amazon", device=args.device), neutral_prompts(40)[0] * SEEDS
-    pools = judged_pools(task, prompts, TOKENS, range(1000, 1000 + len(prompts)))  # not the lesson's seeds
+    seeds = range(1000, 1000 + len(prompts))  # not the lesson's
+    pools = judged_pools(task, prompts, TOKENS, seeds, spare=10)
     record = Record(args.output, task.lm().device)
     for alpha in ALPHAS:
         chosen = log_score(pools.log_guide, pools.log_likelihood[..., None], alpha).argmax(1)

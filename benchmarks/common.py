@@ -1,10 +1,9 @@
-"""What the benchmarks share: prompts, a timer, an independent judge, and the record of a run."""
+"""What the benchmarks share: prompts, a timer, and the record of a run."""
 
 import argparse
 import json
 import platform
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
 from ctgen.result import Result
 
-JUDGE = "facebook/bart-large-mnli"
 LABELS = ("negative", "positive")
 
 
@@ -74,23 +72,6 @@ def timed(
     start = time.perf_counter()
     results = ctgen.generate(lm, guide, texts, targets, method, max_new_tokens=tokens, batch_size=batch)
     return Timed(results, time.perf_counter() - start)
-
-
-class Judge:
-    """Zero-shot sentiment by entailment. It guides nothing here, and saw none of the guides' labels."""
-
-    def __init__(self, device: str | None) -> None:
-        self.model = ctgen.load_guide(JUDGE, device=device)
-
-    def accuracy(self, results: Sequence[Result]) -> float:
-        # "</s></s>" is how BART's tokenizer joins a premise to its hypothesis.
-        pairs = [f"{r.prompt}{r.text}</s></s>This example is {label}." for r in results for label in LABELS]
-        log_probs = self.model.log_probs(pairs)
-        support = log_probs[:, self.model.label_index("entailment")].view(-1, 2)
-        right = [
-            LABELS[i] == result.target for i, result in zip(support.argmax(1).tolist(), results, strict=True)
-        ]
-        return round(sum(right) / len(right), 3)
 
 
 class Record:

@@ -16,7 +16,9 @@ from benchmarks.common import Record, options, timed
 from ctgen.models.devices import keep_freed_memory, pick_device
 from ctgen.models.load import DEFAULT_GUIDE
 
-JOBS = [(8, 16, 8), (80, 16, 8), (1, 16, 1), (1, 160, 1)]  # prompts, tokens, batch
+# The repetition penalty, and each job's prompts, tokens and batch. With no penalty a long text falls into a
+# loop, which is unusually cheap to search.
+JOBS = {"prompts": (1.0, [(8, 16, 8), (80, 16, 8)]), "length": (1.2, [(1, 16, 1), (1, 160, 1)])}
 
 
 def peak_bytes(device: torch.device) -> int:
@@ -29,10 +31,10 @@ def peak_bytes(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(guide: str, device: str | None, size: tuple[int, int, int]) -> dict[str, Any]:
+def measure(guide: str, device: str | None, penalty: float, size: tuple[int, int, int]) -> dict[str, Any]:
     keep_freed_memory()
     lm = ctgen.load_lm(device=device)
-    run = timed(lm, ctgen.load_guide(guide, device=device), ctgen.PPLMCTS(repetition_penalty=1), *size)
+    run = timed(lm, ctgen.load_guide(guide, device=device), ctgen.PPLMCTS(repetition_penalty=penalty), *size)
     return {
         "written": sum(map(len, run.tokens)),
         **run.figures(),
@@ -42,12 +44,14 @@ def measure(guide: str, device: str | None, size: tuple[int, int, int]) -> dict[
 
 def main() -> None:
     parser = options(__doc__)
+    parser.add_argument("grow", choices=JOBS)
     parser.add_argument("--guide", default=DEFAULT_GUIDE)
     args = parser.parse_args()
     record = Record(args.output, pick_device(args.device))
-    for size in JOBS:
+    penalty, sizes = JOBS[args.grow]
+    for size in sizes:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            figures = process.submit(measure, args.guide, args.device, size).result()
+            figures = process.submit(measure, args.guide, args.device, penalty, size).result()
         record.add(guide=args.guide, prompts=size[0], tokens=size[1], batch=size[2], **figures)
 
 

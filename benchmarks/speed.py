@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.profiler import ProfilerActivity, profile
 
 import ctgen
-from benchmarks.common import Judge, Record, neutral_prompts, options, timed
+from benchmarks.common import Record, neutral_prompts, options, timed
 from benchmarks.plain import PlainMCTS
 from ctgen.models import hub, kernels
 from ctgen.models.classifier import Classifier
@@ -66,9 +66,7 @@ def main() -> int:
     parser.add_argument(
         "--details", action="store_true", help="also the plain search on tuned layers, and a profile"
     )
-    parser.add_argument(
-        "--head", action="store_true", help="also the engine with sentiment-head, and accuracies"
-    )
+    parser.add_argument("--head", action="store_true", help="also the engine with sentiment-head")
     args = parser.parse_args()
     device, size = pick_device(args.device), (args.batch, args.tokens, args.batch)
     record = Record(args.output, device)
@@ -86,13 +84,10 @@ def main() -> int:
     if args.head:
         runs["engine, head"] = timed(lm, ctgen.load_guide("sentiment-head", device=device), engine, *size)
 
-    judge = Judge(args.device) if args.head else None
     for name, run in runs.items():
         row = {"search": name, "batch": args.batch, "tokens": args.tokens, **run.figures()}
         row |= {"speed_up": round(runs["plain"].seconds / run.seconds, 1)}
         row |= {"same_tokens": run.tokens == runs["plain"].tokens}
-        if judge:
-            row["accuracy"] = judge.accuracy(run.results)
         if args.details and name == "engine":
             row["share_in_products"] = share_in_products(lm, guide, engine, args.batch, args.tokens)
         record.add(**row)

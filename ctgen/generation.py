@@ -100,8 +100,8 @@ class Run:
                 raise CtgenError(
                     f"prompt {number}: {error}" if len(self.prompts) > 1 else str(error)
                 ) from None
-        self.targets = [
-            guide.label_name(request.target, name) if guide else None if name is None else str(name)
+        self.targets = [  # as the user spelled them; a number gives way to its name
+            guide.labels[request.target] if guide and not isinstance(name, str) else name and str(name)
             for request, name in zip(requests, targets, strict=True)
         ]
         self.job = Job(lm, guide, requests, max_new_tokens, batch_size)

@@ -24,7 +24,7 @@ def test_json_lines_are_in_input_order_and_equal_the_library(generate):
     status, out, err = generate(
         "--prompts", "p.csv", "--target", "Good", "--iterations", 6, "--batch-size", 2, "--json"
     )
-    prompts, targets, method = ["a b c", "d", "e f"], ["bad", "good", "good"], ctgen.PPLMCTS(iterations=6)
+    prompts, targets, method = ["a b c", "d", "e f"], ["BAD", "Good", "good"], ctgen.PPLMCTS(iterations=6)
     expected = ctgen.generate(tiny.lm(), tiny.classifier(), prompts, targets, method, max_new_tokens=4)
     assert status == 0 and "token" in err
     for line, result in zip(out.splitlines(), expected, strict=True):

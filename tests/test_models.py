@@ -166,7 +166,7 @@ def test_a_product_multiplies_its_guides():
     first, second = tiny.head(LLAMA), ctgen.BagOfWords({"x": ["a"], "y": ["c", "d"]})
     [result] = ctgen.generate(LLAMA, ctgen.Product(first, second), "b e", "Good+y", max_new_tokens=4)
     text = result.prompt + result.text
-    assert result.target == "good+y"
+    assert result.target == "Good+y"
     assert result.score == pytest.approx((first(text)[0, 1] * second(text)[0, 1]).item(), abs=1e-5)
 
 

@@ -25,7 +25,7 @@ for case in REFERENCE["cases"]:
 
 @pytest.mark.parametrize("values", GROUPS, ids=str)
 def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
-    """Their tree has no length limit, so ours gets one that no simulation can reach, and is stopped by hand."""
+    """Their tree has no length limit, so ours gets one that no simulation can reach, and is stopped early."""
     cases, options = GROUPS[values], dict(zip(SETTINGS, values, strict=True)) | REFERENCE["settings"]
     prompts, targets = ([case[name] for case in cases] for name in ("prompt", "target"))
     starts, lengths = distilgpt2.texts(prompts).lengths, torch.tensor([len(c["token_ids"]) for c in cases])

@@ -11,6 +11,7 @@ from ctgen.models.lm import LanguageModel
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"grey": "#999999", "blue": "#0072B2", "orange": "#E69F00", "green": "#009E73", "red": "#D55E00"}
+PLAIN: dict[str, Any] = {"parse_math": False}  # a token may be a dollar sign
 
 
 def use_style() -> None:
@@ -24,7 +25,6 @@ def use_style() -> None:
             "axes.spines.right": False,
             "axes.titlesize": "medium",
             "legend.frameon": False,
-            "text.parse_math": False,  # a token may be a dollar sign
         }
     )
 
@@ -42,7 +42,8 @@ def bars(labels: Sequence[str], series: Mapping[str, Any], ax: Axes | None = Non
     for i, (name, values) in enumerate(series.items()):
         places = [x - 0.4 + (i + 0.5) * width for x in range(len(labels))]
         ax.bar(places, [float(value) for value in values], width, label=name)
-    ax.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
+    ax.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor", **PLAIN)
+    ax.set_title(settings.pop("title", ""), **PLAIN)
     ax.set(**settings)
     if len(series) > 1:
         ax.legend()
@@ -69,7 +70,7 @@ def draw_tree(
         fill = plt.colormaps["RdBu"](0.25 + 0.5 * node.value) if depth else "white"
         text = token_label(lm, node.token) + (f"\n{caption(node)}" if depth else "")
         box = {"boxstyle": "round", "facecolor": fill, "edgecolor": COLOURS["grey"]}
-        axes.text(depth, y, text, ha="center", va="center", fontsize=8.5, bbox=box)
+        axes.text(depth, y, text, ha="center", va="center", fontsize=8.5, bbox=box, **PLAIN)
         return y
 
     place(root, 0)

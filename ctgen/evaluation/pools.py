@@ -29,19 +29,22 @@ class JudgedPools:
 
 
 def judged_pools(
-    task: Task, prompts: Sequence[str], tokens: int, seeds: Sequence[int], proposals: int = 50
+    task: Task, prompts: Sequence[str], tokens: int, seeds: Sequence[int], proposals: int = 50, spare: int = 0
 ) -> JudgedPools:
-    lm, method = task.lm(), Rerank(proposals=proposals)
+    """With `spare`, that many more are drawn and the shortest left out: a text that ends early is likely
+    merely because it is short."""
+    lm, method = task.lm(), Rerank(proposals=proposals + spare)
     pools = propose(lm, task.guide(), prompts, method, max_new_tokens=tokens, seed=seeds, batch_size=8)
+    kept = [sorted(range(proposals + spare), key=lambda i: -len(p.token_ids[i]))[:proposals] for p in pools]
     starts = [prompt for prompt in prompts for _ in range(proposals)]
-    rows = [row for pool in pools for row in pool.token_ids]
+    rows = [pool.token_ids[i] for pool, own in zip(pools, kept, strict=True) for i in own]
     endings = [lm.continuation(lm.encode(start), row) for start, row in zip(starts, rows, strict=True)]
     texts = [start + ending for start, ending in zip(starts, endings, strict=True)]
     total, counts = surprise(task.lm("oracle-lm"), starts, endings)
     return JudgedPools(
         [texts[i : i + proposals] for i in range(0, len(texts), proposals)],
-        torch.stack([pool.log_likelihood for pool in pools]).cpu(),
-        torch.stack([pool.log_guide for pool in pools]).cpu(),
+        torch.stack([pool.log_likelihood[own] for pool, own in zip(pools, kept, strict=True)]).cpu(),
+        torch.stack([pool.log_guide[own] for pool, own in zip(pools, kept, strict=True)]).cpu(),
         task.guide("oracle").log_probs(texts).argmax(1).view(-1, proposals).cpu(),
         (total / counts).view(-1, proposals).cpu(),
     )

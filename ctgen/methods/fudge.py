@@ -31,6 +31,7 @@ class FUDGE(WithPrior):
 
     weight: float = 8.0
     top_k: int = 10
+    repetition_penalty: float = 1.1
 
     def __post_init__(self) -> None:
         super().__post_init__()

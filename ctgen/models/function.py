@@ -32,9 +32,6 @@ class FunctionGuide(Guide):
     def label_index(self, target: Target) -> int:
         return 0 if self._any_target else super().label_index(target)
 
-    def label_name(self, index: int, target: Target) -> str:
-        return target if self._any_target and isinstance(target, str) else self.labels[index]
-
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         table = self._as_tensor(self.function(list(texts)))
         if table.ndim not in (1, 2) or len(table) != len(texts):

@@ -56,10 +56,6 @@ class Guide(ABC):
         problem = "no target was given" if target is None else f"unknown target {target!r}"
         raise CtgenError(f"{problem}; choose from: {', '.join(self.labels)}")
 
-    def label_name(self, index: int, target: Target) -> str:
-        """What results call label `index`, which the user asked for as `target`."""
-        return self.labels[index]
-
 
 def of_targets(log_probs: Tensor, targets: Tensor) -> Tensor:
     """Each row's own label: [M, labels], [M] -> [M]. Every guide's numbers are checked here."""

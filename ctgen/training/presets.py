@@ -10,8 +10,9 @@ from ctgen.training.loop import Schedule
 PRESETS = ("small", "paper", "head")
 
 _SMALL = {
-    # Emotions hang on single words, which a transformer finds better than n-grams do.
-    "emotion": Preset(Schedule(4, 2e-3, 1024), Schedule(0.7, 1e-3, 256), Schedule(3, 1e-3, 512), context=128),
+    "emotion": Preset(
+        Schedule(4, 2e-3, 1024), Schedule(0.7, 1e-3, 256), Schedule(3, 1e-3, 512), context=128, ngrams=True
+    ),
     "amazon": Preset(Schedule(1, 2e-3, 1024), Schedule(0.3, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
     "cls": Preset(Schedule(3, 2e-3, 1024), Schedule(0.8, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
 }

@@ -74,12 +74,12 @@ side and is kept there.
 """
 
 # %%
-for result in [*free, *steered]:
+for result in [*steered, *free]:
     prefixes = [prompt + lm.decode(result.token_ids[:n]) for n in range(len(result.token_ids) + 1)]
     positive = guide(prefixes)[:, guide.label_index("positive")].tolist()
-    colour = {None: "grey", "NEGATIVE": "red", "POSITIVE": "blue"}[result.target]
-    label = None if result in free[1:] else (result.target or "unguided").lower()
-    plt.plot(positive, color=course.COLOURS[colour], linewidth=2.5 if result.target else 1, label=label)
+    colour = {None: "grey", "negative": "red", "positive": "blue"}[result.target]
+    label = None if result in free[1:] else result.target or "unguided"
+    plt.plot(positive, color=course.COLOURS[colour], linewidth=4 if result.target else 1, label=label)
 plt.gca().set(xlabel="tokens written", ylabel="the guide's probability of positive")
 plt.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 plt.show()
@@ -89,13 +89,13 @@ r"""
 ## What steering costs
 
 The search pays for every continuation that it tries. With one try a token it has nothing to compare, and
-takes the LM's favourite. Move the slider to give it more, and watch the last two columns.
+takes the LM's favourite, whatever the target. Move the slider to give it more, and watch the last two columns.
 """
 
 # %% tags=["varies"]
 budgets = course.size([1, 5, 15, 50], quick=[1, 5])
 by_budget = {
-    n: ctgen.generate(lm, guide, prompt, "positive", ctgen.PPLMCTS(iterations=n), max_new_tokens=tokens)
+    n: ctgen.generate(lm, guide, prompt, "negative", ctgen.PPLMCTS(iterations=n), max_new_tokens=tokens)
     for n in budgets
 }
 course.explore(by_budget.get, "tries a token", budgets)
@@ -113,7 +113,7 @@ rarely lead there.
 """
 
 # %% tags=["varies"]
-course.playground(lm, guide, "The restaurant on the corner", "negative", tokens=course.size(12, quick=1))
+course.playground(lm, guide, "The coffee here is", "negative", tokens=course.size(12, quick=1))
 
 # %% [markdown]
 r"""

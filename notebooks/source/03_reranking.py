@@ -29,14 +29,14 @@ draws a pool of finished texts from the LM, and a **chooser** takes one. Any cla
 that can sample.
 
 For each proposal we keep two numbers: the LM's $\log p(x)$ and the guide's $\log p_D(c \mid x)$. Here is a
-pool of 50 from nucleus sampling, with the target *negative*.
+pool of 50 from nucleus sampling, with the target *positive*.
 """
 
 # %% tags=["varies"]
 prompt = "I thought the movie was"
 proposer = ctgen.Rerank(proposer="nucleus", proposals=course.size(50, quick=5))
 [pool] = ctgen.propose(lm, guide, prompt, proposer, max_new_tokens=14)
-log_likelihood, log_guide = pool.log_likelihood, pool.log_guide[:, guide.label_index("negative")]
+log_likelihood, log_guide = pool.log_likelihood, pool.log_guide[:, guide.label_index("positive")]
 
 
 def describe(i):
@@ -156,12 +156,15 @@ work, so two other models, trained on other reviews, judge the choice. *Accuracy
 second classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is
 more fluent.
 
+One precaution: a text that ends early has fewer terms in its $\log p(x)$, and would win for being short. So we
+draw ten spare proposals, and leave out the ten shortest.
+
 **Predict:** sketch accuracy against α. At which α is it half way up?
 """
 
 # %%
 prompts = course.neutral_prompts()[: course.size(40, quick=2)]
-pools = judged_pools(ctgen.load_task("amazon"), prompts, tokens=30, seeds=range(len(prompts)))
+pools = judged_pools(ctgen.load_task("amazon"), prompts, tokens=30, seeds=range(len(prompts)), spare=10)
 
 
 def outcome(alpha):
@@ -205,7 +208,7 @@ know of it. Its perplexity comes from another judge, so the size cannot be compa
 ## Why so late?
 
 The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by
-tens of nats. A verdict of 0.9 beats one of 0.3 by about one nat.
+ten nats or so. A verdict of 0.9 beats one of 0.3 by about one nat.
 
 Suppose that text B has a log verdict higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins
 when its gain outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
@@ -248,7 +251,9 @@ choice jump along the edge of the cloud.
 """
 
 # %% tags=["varies"]
-x, y = pools.log_likelihood[0], pools.log_guide[0, :, 0]  # the first prompt, and the target negative
+winners = torch.stack([log_score(pools.log_guide[..., 0], pools.log_likelihood, a).argmax(1) for a in alphas])
+busiest = max(range(len(prompts)), key=lambda i: len(winners[:, i].unique()))  # its choice changes most often
+x, y = pools.log_likelihood[busiest], pools.log_guide[busiest, :, 0]  # with the target negative
 
 
 def show(alpha):
@@ -262,7 +267,7 @@ def show(alpha):
     curve.plot(alphas, accuracy)
     curve.plot(alpha, outcome(alpha)[0], "o", markersize=9)
     curve.set(xlabel="α", ylabel="accuracy, all prompts")
-    return course.table(["chosen"], [[pools.texts[0][best]]])
+    return course.table(["chosen"], [[pools.texts[busiest][best]]])
 
 
 course.explore(show, "α", alphas, start=0.9)

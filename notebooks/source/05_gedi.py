@@ -259,7 +259,7 @@ r"""
 
 With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
 `true sports:` and `false sports:`, and so on for each topic. Any topic is then a contest of two codes. This
-guide was trained on news in four topics.
+guide was trained on news in four topics. The "news" below is made up, real names and all.
 """
 
 # %% tags=["varies"]
@@ -289,6 +289,9 @@ course.table(["method", "text"], [(name, invitation + each[0].text) for name, ea
 
 # %% [markdown]
 r"""
+Our only other class is *positive*, so the text turns cheerful and not merely harmless. A guide for toxicity
+has a wide, neutral class to steer to.
+
 The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for
 avoiding abuse has also released one for producing it.
 

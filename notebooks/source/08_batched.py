@@ -336,6 +336,8 @@ climb("+ batch", generate)
 
 # %% [markdown]
 r"""
+It scores a few more texts than the loops, which remember finished texts from one tree to the next.
+
 Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon fills
 the machine. A GPU has far more to spare, and gains more. To go further we must do less work.
 

@@ -36,12 +36,18 @@ def on_path(parent: Tensor, leaf: Tensor) -> Tensor:
     return marked
 
 
+def _overrun(parent: Tensor, leaf: Tensor) -> Tensor:
+    marked = on_path(parent, leaf)
+    marked[:, -1] = marked.sum(1) < marked.sum(1).max()
+    return marked
+
+
 def child_slots(slots: Tensor, lengths: Tensor, new: Tensor) -> Tensor:
     return Texts(slots, lengths, slots).append(new, slots=new).slots
 
 
 _VISITS = torch.tensor([[[3.0, 1, 0], [0, 0, 0]], [[1, 5, 2], [2, 0, 0]]])
-_PARENT = torch.tensor([[-1, 0, 1, 0, 2], [-1, 0, 0, 2, -1]])
+_PARENT = torch.tensor([[-1, 0, 1, 0, 2, -1], [-1, 0, 0, 2, -1, -1]])
 
 EXERCISES = {
     "puct_scores": Exercise(
@@ -84,13 +90,7 @@ EXERCISES = {
         [(_PARENT, torch.tensor([4, 1])), (_PARENT, torch.tensor([3, 3]))],
         {
             "The leaf is on the path too.": lambda p, leaf: on_path(p, leaf).scatter(1, leaf[:, None], False),
-            "A row that had passed its root marked node -1, the last one. Mask finished rows.": (
-                lambda p, leaf: (
-                    on_path(p, leaf)
-                    | (torch.arange(5) == 4)
-                    & (on_path(p, leaf).sum(1) < on_path(p, leaf).sum(1).max())[:, None]
-                )
-            ),
+            "A row that had passed its root marked node -1, the last one. Drop finished rows.": _overrun,
         },
     ),
     "child_slots": Exercise(

@@ -79,7 +79,7 @@ class TextbookSearch:
 
     def roll_out(self, text: list[int]) -> tuple[float, float]:
         """The guide's probability for `text` plus its roll-out, and the roll-out's log-likelihood."""
-        if tuple(text) in self.endings:  # a second visit to a node that ends the text
+        if tuple(text) in self.endings:  # a finished text is scored once
             return self.endings[tuple(text)]
         rolled, log_p, scores, entropies = list(text), 0.0, [], []
         while not self.ends(rolled) and self.settings.rolls_on(step := len(rolled) - len(text)):
