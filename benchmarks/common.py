@@ -78,7 +78,8 @@ class Record:
     """Prints each row as it comes, and keeps `path` up to date."""
 
     def __init__(self, path: Path | None, device: torch.device) -> None:
-        processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.machine())
+        features: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
+        processor = features.get("cpu_name", platform.machine())
         processor = f"{processor}, {torch.backends.cpu.get_cpu_capability()}"
         self.path = path
         self.rows: list[dict[str, Any]] = []

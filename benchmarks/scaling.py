@@ -34,6 +34,8 @@ def peak_bytes(device: torch.device) -> int:
 def measure(guide: str, device: str | None, penalty: float, size: tuple[int, int, int]) -> dict[str, Any]:
     keep_freed_memory()
     lm = ctgen.load_lm(device=device)
+    if penalty != 1:
+        lm.end_tokens = ()  # so that the long text reaches its length
     run = timed(lm, ctgen.load_guide(guide, device=device), ctgen.PPLMCTS(repetition_penalty=penalty), *size)
     return {
         "written": sum(map(len, run.tokens)),

@@ -46,6 +46,11 @@ def test_a_text_file_has_one_prompt_a_line():
     assert read_prompts(Path("p.txt")) == [("Café, then", None), ("007", None)]
 
 
+def test_a_table_pasted_from_a_chat():
+    Path("p.csv").write_text("```csv\nprompt\nThe\xa0cafe\u0301\n```\n", encoding="utf-8")
+    assert read_prompts(Path("p.csv")) == [("The café", None)]
+
+
 def test_a_workbook_with_a_title_numbers_and_mixed_case():
     book = openpyxl.Workbook()
     for row in (["Survey"], [], ["Label", "Text"], [1.0, "NA"], ["Yes", "007"], ["yes", 12], ["Yes", "x"]):

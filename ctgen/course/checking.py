@@ -21,7 +21,7 @@ LOG_VARIABLE = "CTGEN_CHECK_LOG"  # when marking, the file that collects the nam
 class Exercise:
     reference: Function
     cases: Sequence[tuple[Any, ...]]  # arguments, smallest first
-    mistakes: Mapping[str, Function]  # what to tell a student whose answers match this wrong function
+    mistakes: Mapping[str, Any]  # a message, and the wrong function whose answers earn it
     in_place: bool = False  # the answer is what the function does to its arguments
 
     def answers(self, function: Function) -> list[Any]:

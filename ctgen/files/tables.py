@@ -16,6 +16,11 @@ DELIMITERS = ",;\t|"
 HEADER_LINES = 20  # a title and notes may stand above the header
 
 
+def _tidy(text: str) -> str:
+    """Text that looks the same must tokenize the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def read_text(path: Path) -> str:
     """UTF-16 if a byte-order mark says so, else UTF-8, else Windows-1252."""
     try:
@@ -29,7 +34,9 @@ def read_text(path: Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", text)).rstrip("\x1a")
+            text = _tidy(re.sub(r"\r+\n?", "\n", text)).rstrip("\x1a")
+            fenced = re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", text, re.DOTALL)  # pasted from a chat
+            return fenced[1] if fenced else text
     raise CtgenError(f"{path} is not text in a known encoding; save it as UTF-8")
 
 
@@ -98,7 +105,7 @@ def _sheet(path: Path, required: Sequence[str]) -> list[tuple[int, list[str]]]:
 def _cell(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else unicodedata.normalize("NFC", str(value))
+    return "" if value is None else _tidy(str(value))
 
 
 def _named_rows(

@@ -19,13 +19,14 @@ Past = list[tuple[Tensor, Tensor]]  # per layer, keys and values of shape [M, he
 
 
 @cache
-def _cache_argument(model_class: type[nn.Module]) -> str:
+def _cache_argument(model_class: Any) -> str:
     """transformers renamed this argument during version 5."""
     return "cache" if "cache" in inspect.signature(model_class.forward).parameters else "past_key_values"
 
 
 def _run(body: nn.Module, past: Cache, **inputs: Tensor) -> Tensor:
-    return body(**inputs, **{_cache_argument(type(body)): past}, use_cache=True).last_hidden_state
+    model_class: type = type(body)
+    return body(**inputs, **{_cache_argument(model_class): past}, use_cache=True).last_hidden_state
 
 
 def run_with_past(body: nn.Module, past: Past, **inputs: Tensor) -> tuple[Tensor, Past]:

@@ -73,7 +73,8 @@ def load_classifier(source: str, dtype: torch.dtype = torch.float32) -> Any:
 
 def load_untrained_classifier(source: str, labels: list[str]) -> Any:
     """A pretrained encoder under a new output layer."""
-    names = {"id2label": dict(enumerate(labels)), "label2id": {label: i for i, label in enumerate(labels)}}
+    names: dict[str, Any] = {"id2label": dict(enumerate(labels))}
+    names["label2id"] = {label: i for i, label in enumerate(labels)}
     loader = transformers.AutoModelForSequenceClassification
     return _fetch(loader, source, use_safetensors=True, dtype=torch.float32, **names)
 

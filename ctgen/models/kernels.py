@@ -46,7 +46,7 @@ class _FrozenProduct(torch.autograd.Function):
         return _multiply(x, layer.packed(transposed), None if transposed else layer.bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _multiply(gradient.contiguous(), ctx.layer.packed(not ctx.transposed), None), None, None
 
 

@@ -29,7 +29,7 @@ class Schedule:
 def fast_precision(device: torch.device) -> torch.autocast:
     """Products in bfloat16 where the hardware has it. Weights stay in float32."""
     if device.type == "cpu":
-        features = getattr(torch.cpu, "get_capabilities", dict)()
+        features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
         enabled = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     else:
         enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -19,7 +19,7 @@ class _TokenLogProbs(torch.autograd.Function):
         return ctx.probs.gather(2, tokens)[..., 0].float().clamp(min=1e-30).log()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         probs, ctx.probs = ctx.probs, None
         probs.scatter_(2, ctx.tokens, probs.gather(2, ctx.tokens) - 1)  # softmax minus one-hot
         return probs.mul_(-gradient[..., None].to(probs.dtype)), None

@@ -10,8 +10,9 @@ from ctgen.models.texts import Texts
 
 
 def puct_scores(value_sum: Tensor, visits: Tensor, prior: Tensor, c_puct: float) -> Tensor:
-    flat = [x.flatten(0, -2) for x in (prior, visits, value_sum / visits.clamp(min=1))]
-    return puct(Children(*flat, flat[0][:, :1], flat[0][:, :1]), c_puct).view_as(prior)
+    p, n, value = (x.flatten(0, -2) for x in (prior, visits, value_sum / visits.clamp(min=1)))
+    unused = torch.zeros_like(p[:, :1])
+    return puct(Children(p, n, value, unused, unused), c_puct).view_as(prior)
 
 
 def _with_total(value_sum: Tensor, visits: Tensor, prior: Tensor, c_puct: float, total: Tensor) -> Tensor:

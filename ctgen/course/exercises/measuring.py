@@ -1,6 +1,7 @@
 """Lesson 04."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -73,10 +74,10 @@ EXERCISES = {
         overlap,
         [(list("aaab"), [list("ab"), list("ca")], 1), (list("ababc"), [list("abd"), list("bcab")], 2)],
         {
-            "Clip: an n-gram counts no more often than one other text has it.": lambda *x: _loose_overlap(
-                *x, False
+            "Clip: an n-gram counts no more often than one other text has it.": partial(
+                _loose_overlap, clip=False
             ),
-            "You added the other texts' counts. Take their maximum.": lambda *x: _loose_overlap(*x, True),
+            "You added the other texts' counts. Take their maximum.": partial(_loose_overlap, clip=True),
         },
     ),
     "bootstrap": Exercise(

@@ -35,7 +35,8 @@ class TextbookSearch:
         self.endings: dict[tuple[int, ...], tuple[float, float]] = {}
 
     def generate(self) -> Continuation:
-        text, trees = list(self.request.prompt), []
+        text = list(self.request.prompt)
+        trees: list[Node] = []
         while not trees or not self.ends(text):
             root = Node(text[-1], prior=1.0, visits=1)
             for _ in range(self.settings.iterations):
@@ -81,7 +82,8 @@ class TextbookSearch:
         """The guide's probability for `text` plus its roll-out, and the roll-out's log-likelihood."""
         if tuple(text) in self.endings:  # a finished text is scored once
             return self.endings[tuple(text)]
-        rolled, log_p, scores, entropies = list(text), 0.0, [], []
+        rolled, log_p, scores = list(text), 0.0, []
+        entropies: list[float] = []
         while not self.ends(rolled) and self.settings.rolls_on(step := len(rolled) - len(text)):
             if self.settings.stop:
                 scores.append(self.p_guide(rolled))
