@@ -26,6 +26,12 @@ from ctgen.training.losses import states_of
 PREFIX_SHARES = (0.25, 0.5, 1.0)  # a search asks about unfinished texts, so a head learns from those too
 
 
+def _regression(c: float, **options: Any) -> Any:
+    """scikit-learn 1.10 replaced C by its inverse, alpha."""
+    strength = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}
+    return LogisticRegression(**strength, **options)
+
+
 def _fit_sparse(
     features: Any, scale: Any, answers: Sequence[int], labels: int, intercept: bool
 ) -> tuple[Tensor, Tensor]:
@@ -40,7 +46,7 @@ def _fit_sparse(
         inside = np.array(answers) == index
         p, q = (features[rows].getnnz(axis=0) + 1 for rows in (inside, ~inside))
         ratio = np.log(p / p.sum()) - np.log(q / q.sum())
-        model = LogisticRegression(C=30, solver="liblinear", fit_intercept=intercept, random_state=0)
+        model = _regression(30, solver="newton-cg", tol=1e-7, fit_intercept=intercept)
         model.fit(features.multiply(scale).multiply(ratio).tocsr(), inside)
         weight[common, index] = torch.from_numpy(model.coef_[0] * ratio).float()
         bias[index] = float(np.ravel(model.intercept_)[0])
@@ -98,7 +104,7 @@ def train_head(
     n = len(examples) * len(PREFIX_SHARES)
 
     def fitted(c: float) -> tuple[Tensor, Tensor]:
-        model: Any = LogisticRegression(C=c, class_weight="balanced", max_iter=2000).fit(x[:n], y[:n])
+        model = _regression(c, class_weight="balanced", max_iter=2000).fit(x[:n], y[:n])
         weight, bias = torch.from_numpy(model.coef_).float(), torch.from_numpy(model.intercept_).float()
         if len(labels) == 2:  # scikit-learn then gives one row
             return torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2

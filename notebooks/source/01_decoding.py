@@ -298,8 +298,8 @@ course.claim(written["cache"] == written["no cache"], "the cache changes the tim
 
 # %% [markdown]
 r"""
-On a CPU one line climbs and the other is nearly flat. A GPU takes a text this short in one stride, and there
-the lines part only for longer texts or larger batches.
+On a CPU one line climbs and the other is nearly flat. On a GPU, which can take a short text in one
+stride, expect the lines to part later.
 
 ## What you learned
 

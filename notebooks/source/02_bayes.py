@@ -312,9 +312,8 @@ def fudge(prompt, target, weight, steps=20):
     text = lm.encode(prompt)
     while len(text) < steps + len(lm.encode(prompt)) and text[-1] not in lm.end_tokens:
         probs, candidates = lm.logits_after(text).softmax(0).topk(20)
-        outlooks = learned([lm.decode([*text, v]) for v in candidates.tolist()])[
-            :, learned.label_index(target)
-        ]
+        longer = [lm.decode([*text, v]) for v in candidates.tolist()]
+        outlooks = learned(longer)[:, learned.label_index(target)]
         text.append(int(candidates[torch.multinomial(fudge_step(probs, outlooks, weight), 1)]))
     return lm.decode(text)
 

@@ -168,9 +168,7 @@ pools = judged_pools(ctgen.load_task("amazon"), prompts, tokens=30, seeds=range(
 
 
 def outcome(alpha):
-    scores = log_score(
-        pools.log_guide, pools.log_likelihood[..., None], alpha
-    )  # [prompts, proposals, targets]
+    scores = log_score(pools.log_guide, pools.log_likelihood[..., None], alpha)  # [prompt, proposal, target]
     return pools.outcome(scores.argmax(1))
 
 

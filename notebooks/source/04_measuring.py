@@ -207,7 +207,7 @@ plt.show()
 
 # %% [markdown]
 r"""
-The honest method wins nothing, and it is the only one that is respectable in all three panels. Report the
+Best of 10 wins nothing, and it is the only one that is respectable in all three panels. Report the
 three together, and read some texts as well.
 
 ## How sure are we?

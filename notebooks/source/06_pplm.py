@@ -267,7 +267,7 @@ course.table(["step size", "text"], [(str(size), prompts[0] + texts[0]) for size
 
 # %% [markdown]
 r"""
-Eight texts a point give only the outline, but it is the usual one: too small a step does nothing, and too
+Eight texts a point give only the outline, but it is the usual one: too small a step does little, and too
 large a step breaks the text.
 
 ## A classifier as the loss

@@ -128,11 +128,8 @@ def new_trees():
 
     tree = SimpleNamespace(root=table(), parent=table(M, fill=-1), ends=table(M, dtype=torch.bool))
     tree.visits, tree.value_sum, tree.score = (table(M, dtype=torch.float64) for _ in range(3))
-    tree.child, tree.child_token, tree.prior = (
-        table(M, K, fill=-1),
-        table(M, K),
-        table(M, K, dtype=torch.float64),
-    )
+    tree.child, tree.child_token = table(M, K, fill=-1), table(M, K)
+    tree.prior = table(M, K, dtype=torch.float64)
     tree.tokens, tree.lengths, tree.slots = table(M, T), table(M), table(M, T)
     return tree
 
@@ -263,12 +260,10 @@ r"""
 # %%
 def add_nodes(tree, b, node, texts):
     """Make column `node` of the rows `b` hold `texts`."""
-    tree.tokens[b, node], tree.lengths[b, node], tree.slots[b, node] = (
-        texts.tokens,
-        texts.lengths,
-        texts.slots,
-    )
-    tree.ends[b, node] = lm.is_end(texts.at_end(texts.tokens)) | (texts.lengths == start.lengths[b] + TOKENS)
+    tree.tokens[b, node], tree.slots[b, node] = texts.tokens, texts.slots
+    tree.lengths[b, node] = texts.lengths
+    at_limit = texts.lengths == start.lengths[b] + TOKENS
+    tree.ends[b, node] = at_limit | lm.is_end(texts.at_end(texts.tokens))
     tree.score[b, node] = tree.judge(texts).gather(1, wanted[b, None])[:, 0].double().exp()
     best = tree.reader.next_logits(texts).log_softmax(1).topk(K)
     tree.child_token[b, node], tree.prior[b, node] = best.indices, best.values.double().exp()
@@ -276,18 +271,24 @@ def add_nodes(tree, b, node, texts):
 
 def simulate(tree, active, new):
     """One simulation in the rows where `active` is true. New nodes go in column `new`."""
-    child = tree.child[:, :new]  # later columns are still empty
-    value_sum, visits = (table[rows[:, None, None], child] for table in (tree.value_sum, tree.visits))
+    # Select: every node's favourite child, then the walk down. Columns from `new` on are empty.
+    child = tree.child[:, :new]  # [B, new, K]
+    visits = tree.visits[rows[:, None, None], child]
+    value_sum = tree.value_sum[rows[:, None, None], child]
     best = puct_scores(value_sum, visits, tree.prior[:, :new], C_PUCT).argmax(2)
     last = descend(child.gather(2, best[..., None])[..., 0], tree.root)
 
+    # Expand and score: a walk that stopped short of the text's end makes a node.
     grows = active & ~tree.ends[rows, last]
     if grows.any():
         b, parent = rows[grows], last[grows]
-        tree.child[b, parent, best[b, parent]], tree.parent[b, new] = new, parent
-        texts = Texts(tree.tokens[b, parent], tree.lengths[b, parent], tree.slots_for(tree, b, parent, new))
-        add_nodes(tree, b, new, texts.append(tree.child_token[b, parent, best[b, parent]]))
+        k = best[b, parent]
+        tree.child[b, parent, k], tree.parent[b, new] = new, parent
+        slots = tree.slots_for(tree, b, parent, new)
+        texts = Texts(tree.tokens[b, parent], tree.lengths[b, parent], slots)
+        add_nodes(tree, b, new, texts.append(tree.child_token[b, parent, k]))
 
+    # Back up.
     leaf = torch.where(grows, new, last)
     path = on_path(tree.parent, leaf) & active[:, None]
     tree.visits += path
@@ -304,10 +305,21 @@ on, and `goes_on` keeps subtrees and says which rows need another simulation.
 
 
 # %% tags=["varies"]
+def has_budget(tree):
+    return tree.visits[rows, tree.root] <= SIMULATIONS
+
+
+def most_visited(tree):
+    """Each root's most visited child. Ties go to the lowest token id."""
+    child = tree.child[rows, tree.root]
+    rank = tree.visits[rows[:, None], child] * lm.vocab_size - tree.child_token[rows, tree.root]
+    return child[rows, rank.argmax(1)]
+
+
 def generate(slots_for=None, goes_on=None):
     tree, column = new_trees(), 0
     tree.slots_for = slots_for or (lambda tree, b, parent, new: tree.slots[b, parent])
-    tree.reader = lm.open(B * (T + M)) if slots_for else Reader(lm, B * (T + M))
+    tree.reader = lm.open(B * (T + M)) if slots_for else Reader(lm, 0)  # with a cache, or without
     tree.judge = guide.open(tree.reader)
     add_nodes(tree, rows, 0, start)
 
@@ -317,19 +329,12 @@ def generate(slots_for=None, goes_on=None):
         while (active := writing & (goes_on or has_budget)(tree)).any():
             column += 1
             simulate(tree, active, column)
-        child = tree.child[rows, tree.root]
-        rank = tree.visits[rows[:, None], child] * lm.vocab_size - tree.child_token[rows, tree.root]
-        tree.root = torch.where(
-            writing, child[rows, rank.argmax(1)], tree.root
-        )  # ties go to the lowest token
+        tree.root = torch.where(writing, most_visited(tree), tree.root)
         tree.parent[rows, tree.root] = -1
 
-    texts = Texts(tree.tokens[rows, tree.root], tree.lengths[rows, tree.root], start.slots).tolist()
-    return [text[n:] for text, n in zip(texts, start.lengths.tolist())], int((tree.lengths[:, 1:] > 0).sum())
-
-
-def has_budget(tree):
-    return tree.visits[rows, tree.root] <= SIMULATIONS
+    spans = zip(tree.tokens[rows, tree.root], start.lengths, tree.lengths[rows, tree.root])
+    nodes = int((tree.lengths[:, 1:] > 0).sum())
+    return [tokens[first:end].tolist() for tokens, first, end in spans], nodes
 
 
 climb("+ batch", generate)
@@ -339,7 +344,7 @@ r"""
 It scores a few more texts than the loops, which remember finished texts from one tree to the next.
 
 Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon fills
-the machine. A GPU has far more to spare, and gains more. To go further we must do less work.
+the machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
 
 ## Second sitting: doing less
 
