@@ -73,4 +73,5 @@ def load_task(source: str | Path, *, device: Device = None, dtype: str = "float3
         raise CtgenError(
             f"unknown task '{name}'; choose from {', '.join(TASKS)}, or a folder from `ctgen train`"
         )
-    return next((task for task in found if task.manifest.get("finished")), found[0])
+    usable = (task for task in found if task.manifest.get("finished") or task.folder == paths.MODELS / name)
+    return next(usable, found[0])

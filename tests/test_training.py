@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import ctgen
+from ctgen import paths
 from ctgen.models.texts import Texts
 from ctgen.training import corpus, loop, losses, presets, sources
 from ctgen.training.adapters import train_adapter
@@ -187,3 +188,11 @@ def test_a_folder_that_holds_something_else_is_left_alone(command, folders):
         and "not a ctgen training folder" in err
         and [p.name for p in Path().iterdir()] == ["mine.csv"]
     )
+
+
+def test_the_shipped_task_serves_until_the_users_own_training_has_finished():
+    own = paths.user_cache() / "amazon"
+    own.mkdir(parents=True)
+    for finished, expected in ((False, paths.MODELS / "amazon"), (True, own)):
+        (own / "task.json").write_text(json.dumps({"format": 1, "finished": finished}))
+        assert ctgen.load_task("amazon").folder == expected
