@@ -31,10 +31,11 @@ def peak_bytes(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(guide: str, device: str | None, penalty: float, size: tuple[int, int, int]) -> dict[str, Any]:
+def measure(guide: str, device: str | None, grow: str, size: tuple[int, int, int]) -> dict[str, Any]:
     keep_freed_memory()
     lm = ctgen.load_lm(device=device)
-    if penalty != 1:
+    penalty = JOBS[grow][0]
+    if grow == "length":
         lm.end_tokens = ()  # so that the long text reaches its length
     run = timed(lm, ctgen.load_guide(guide, device=device), ctgen.PPLMCTS(repetition_penalty=penalty), *size)
     return {
@@ -50,10 +51,9 @@ def main() -> None:
     parser.add_argument("--guide", default=DEFAULT_GUIDE)
     args = parser.parse_args()
     record = Record(args.output, pick_device(args.device))
-    penalty, sizes = JOBS[args.grow]
-    for size in sizes:
+    for size in JOBS[args.grow][1]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            figures = process.submit(measure, args.guide, args.device, penalty, size).result()
+            figures = process.submit(measure, args.guide, args.device, args.grow, size).result()
         record.add(guide=args.guide, prompts=size[0], tokens=size[1], batch=size[2], **figures)
 
 

@@ -32,9 +32,8 @@ def replay(root: Node, c_puct: float = 3.0, select: SelectionRule = puct) -> lis
             *((child.prior, visits[id(child)], mean(child)) for child in node.children), strict=True
         )
         rows = [*columns, [mean(node)], [depth]]
-        scores = select(Children(*(torch.tensor([row], dtype=torch.float64) for row in rows)), c_puct)[
-            0
-        ].tolist()
+        children = Children(*(torch.tensor([row], dtype=torch.float64) for row in rows))
+        scores = select(children, c_puct)[0].tolist()
         waiting = [i for i, child in enumerate(node.children) if visits[id(child)] < child.visits]
         return node.children[max(waiting, key=scores.__getitem__)]
 

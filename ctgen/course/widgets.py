@@ -17,6 +17,7 @@ from ctgen.models.lm import LanguageModel
 from ctgen.result import COLUMNS, as_html, html_cells, html_table
 
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
+COURSE_ORDER = ("sample", "fudge", "rerank", "cc-lm", "gedi", "pplm", "ppl-mcts")
 
 
 class Panel:
@@ -85,15 +86,7 @@ class Playground(Panel):
         rows, prompt, target = [], self.prompt.value, self.target.value
         self.button.disabled = True
         try:
-            for name in (
-                "sample",
-                "fudge",
-                "rerank",
-                "cc-lm",
-                "gedi",
-                "pplm",
-                "ppl-mcts",
-            ):  # in the course's order
+            for name in COURSE_ORDER:
                 settings, source, _ = METHODS[name]
                 method = getattr(ctgen, settings)()
                 [result] = ctgen.generate(

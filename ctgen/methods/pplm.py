@@ -177,11 +177,10 @@ class PPLM(WithPrior):
             return draw(keep_top_k(fused, self.top_k), keys_for(texts, seeds[rows]))
 
         m = settings.iterations or 0
-        passes = 2 + m * (
-            1 if bags is not None else 2
-        )  # forward ones; each of the m also has a backward pass
+        forward = 2 + m * (1 if bags is not None else 2)  # each of the m also has a backward pass
         return [
-            Continuation(new, passes * len(new), m * len(new)) for new in token_by_token(job, prompts, choose)
+            Continuation(new, forward * len(new), m * len(new))
+            for new in token_by_token(job, prompts, choose)
         ]
 
 

@@ -79,9 +79,8 @@ class HeadGuide(Guide):
 
         def score(texts: Texts) -> Tensor:
             ended = lm.is_end(texts.at_end(texts.tokens)) & (texts.lengths > 1)
-            texts = Texts(
-                texts.tokens, texts.lengths - ended.long(), texts.slots
-            )  # the end token is not text
+            lengths = texts.lengths - ended.long()  # the end token is not text
+            texts = Texts(texts.tokens, lengths, texts.slots)
             if isinstance(own, CachedReader):
                 return self.judge(texts, own.mean_state(texts))
             return self.log_probs_of_tokens(texts.tolist())
