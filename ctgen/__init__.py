@@ -13,6 +13,7 @@ _HOMES = {
     "models.blackbox": ["BlackBoxLM"],
     "models.toy": ["ToyLM", "ExactGuide", "toy_sentiment"],
     "models.product": ["Product"],
+    "models.tempered": ["Tempered"],
     "models.words": ["BagOfWords"],
     "methods.sample": ["Sample"],
     "methods.rerank": ["Rerank"],

@@ -194,3 +194,21 @@ def test_import_is_quick_and_the_core_needs_no_training_library():
 
 def test_every_public_name_exists():
     assert all(callable(getattr(ctgen, name)) for name in ctgen.__all__)
+
+
+@given(st.floats(0.01, 0.99), st.floats(0.2, 5))
+def test_tempering_divides_the_log_odds_whether_or_not_labels_compete(p, temperature):
+    expected = torch.tensor(p).logit().div(temperature).sigmoid().item()
+    for verdict in (p, [p, 1 - p]):
+        guide = ctgen.Tempered(lambda texts, verdict=verdict: [verdict] * len(texts), temperature)
+        assert guide(["a"])[0, 0].item() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.skipif(not kernels.can_pack(), reason="needs an x86 CPU")
+def test_gpt2_reads_its_cache_in_place_and_long_texts_still_go_as_a_block():
+    lm = tiny.lm()
+    texts = Texts.from_lists([[2 + i % 20 for i in range(40)], [4, 5, 6]], lm.device, room=1)
+    reader = lm.open(texts.slots.numel())
+    assert reader.cache.in_place and not tiny.lm("llama").open(1).cache.in_place
+    for each in (texts, texts.append(torch.tensor([7, 8]))):
+        assert torch.allclose(reader.next_logits(each), lm.next_logits(each), atol=1e-4)

@@ -14,6 +14,7 @@ import ctgen
 from ctgen.generation import Run
 from ctgen.methods.mcts.rollout import roll_out
 from ctgen.methods.mcts.search import Search
+from ctgen.methods.mcts.trails import Trail
 from ctgen.models.texts import Texts
 from tests import tiny
 
@@ -126,7 +127,8 @@ def rolled_texts(lm, prompt, limit, count, **options):
 
     texts = Texts.from_lists([prompt] * count, lm.device, room=limit)
     zeros, method = torch.zeros(count, dtype=torch.long), ctgen.PPLMCTS(repetition_penalty=1, **options)
-    outcome = roll_out(method, lm.open(0), score, texts, zeros, torch.arange(count), texts.lengths + limit)
+    limits, trail = texts.lengths + limit, Trail.empty(count, limit, lm.device)
+    outcome = roll_out(method, lm.open(0), score, texts, zeros, torch.arange(count), limits, trail)
     return seen, outcome
 
 
@@ -162,6 +164,22 @@ def test_evaluations_are_counted_truly_and_an_ended_text_is_scored_once():
     assert result.token_ids[-1] == 0
     assert result.lm_evals == len(lm_calls) == len(set(lm_calls))
     assert result.guide_evals == len(guide_calls) - 1 < 60  # one more call scores the result
+
+
+def test_kept_roll_outs_save_model_steps_and_change_no_result(monkeypatch):
+    def run():
+        lm, steps = tiny.lm("llama"), []
+        lm.model.get_input_embeddings().register_forward_hook(lambda *call: steps.append(call[1][0].numel()))
+        method, guide = ctgen.PPLMCTS(iterations=12, rollout=6), tiny.classifier()
+        results = ctgen.generate(
+            lm, guide, tiny.PROMPTS, tiny.TARGETS, method, max_new_tokens=12, batch_size=2
+        )
+        return results, sum(steps)
+
+    kept, few = run()
+    monkeypatch.setattr("ctgen.methods.mcts.search.free_memory", lambda device: 0)
+    repeated, many = run()
+    assert kept == repeated and few < 0.8 * many
 
 
 def test_memory_follows_the_batch_and_not_the_job():

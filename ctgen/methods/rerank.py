@@ -98,6 +98,8 @@ class Rerank(WithPrior):
             texts, log_likelihood, steps = self._nucleus(job, reader, prompts)
         else:
             texts, log_likelihood, steps = beams(job, self, reader, prompts, sampled=self.proposer != "beam")
+        if job.guide.slot_bytes(job.lm):  # each text is read once, so a cache of the guide's own is no use
+            reader = Reader(job.lm, reader.slots)
         score, keys = job.guide.open(reader), keys_for(prompts[::n], job.seeds())
         pools = []
         for i, request in enumerate(job.requests):

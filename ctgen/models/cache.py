@@ -13,9 +13,11 @@ import torch
 from torch import Tensor, nn
 from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
+from ctgen.models import gpt2
 from ctgen.models.texts import Texts
 
 Past = list[tuple[Tensor, Tensor]]  # per layer, keys and values of shape [M, heads, T, head width]
+FEW = 24  # up to this many new tokens of a text are quicker one by one than as a padded block
 
 
 @cache
@@ -65,13 +67,20 @@ class _SlotLayer(DynamicLayer):
 class SlotCache:
     """The keys, values and last-layer state of up to `slots` tokens."""
 
-    def __init__(self, body: nn.Module, layers: int, width: int, slots: int, device: torch.device) -> None:
+    def __init__(self, body: Any, layers: int, width: int, slots: int, device: torch.device) -> None:
         self.body = body
         self.padding = slots  # one slot more, for padding to write to
         self.layers = [_SlotLayer(slots + 1) for _ in range(layers)]
         self.past = Cache(layers=self.layers)
         self.states = torch.zeros(slots + 1, width, dtype=torch.float32, device=device)
         self.holds = torch.zeros(slots + 1, dtype=torch.long, device=device)
+        self.in_place = gpt2.applies_to(body)
+        if self.in_place:
+            heads = body.config.n_head
+            for layer in self.layers:
+                layer.pools = list(self.states.new_empty(2, slots + 1, heads, width // heads))
+                for pool in layer.pools:  # any other slot is written before it is read
+                    pool[self.padding] = 0
 
     @property
     def nbytes(self) -> int:
@@ -80,13 +89,24 @@ class SlotCache:
     def fill(self, texts: Texts) -> None:
         """Make the slots of `texts` hold these texts."""
         fingerprints = texts.fingerprints()
-        stale = (self.holds[texts.slots] != fingerprints) & texts.mask
+        stale = (self.holds.take(texts.slots) != fingerprints) & texts.mask
         missing = (stale.cummax(1).values & texts.mask).sum(1)
-        # Single steps go apart from new prompts, or each would be padded to a prompt's length.
-        for group in (missing == 1, missing > 1):
+        # Short steps go apart from new prompts, or each would be padded to a prompt's length.
+        few, steps = (FEW, self._compute_in_place) if self.in_place else (1, self._compute)
+        for group, compute in (((missing > 0) & (missing <= few), steps), (missing > few, self._compute)):
             rows = group.nonzero()[:, 0]
             if len(rows):
-                self._compute(texts[rows], fingerprints[rows], missing[rows])
+                compute(texts[rows], fingerprints[rows], missing[rows])
+
+    @torch.no_grad()
+    def _compute_in_place(self, texts: Texts, fingerprints: Tensor, missing: Tensor) -> None:
+        """Every missing token is a row of the batch, so nothing is padded."""
+        row, position = (texts.mask & (texts.positions >= (texts.lengths - missing)[:, None])).nonzero().T
+        pools, own = [layer.pools for layer in self.layers], texts.slots[row, position]
+        self.states[own] = gpt2.step(
+            self.body, pools, texts.tokens[row, position], position, texts.slots[row]
+        )
+        self.holds[own] = fingerprints[row, position]
 
     def _compute(self, texts: Texts, fingerprints: Tensor, missing: Tensor) -> None:
         width, fresh = torch.stack([texts.lengths.max(), missing.max()]).tolist()

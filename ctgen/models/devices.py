@@ -28,13 +28,15 @@ def precise(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def check_memory(needed: int, device: torch.device, what: str, remedy: str) -> None:
+def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + reusable
-    else:
-        free = psutil.virtual_memory().available
-    if needed > free:
+        return torch.cuda.mem_get_info(device)[0] + reusable
+    return psutil.virtual_memory().available
+
+
+def check_memory(needed: int, device: torch.device, what: str, remedy: str) -> None:
+    if needed > (free := free_memory(device)):
         raise CtgenError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free "
             f"on {device}; {remedy}"

@@ -76,6 +76,10 @@ class PackedLinear(nn.Module):
             return _FrozenProduct.apply(x, self, False)
         return _multiply(x, self.packed(transposed=False), self.bias)
 
+    def with_gelu(self, x: Tensor) -> Tensor:
+        """This layer and GPT-2's activation as one operation, with no gradient."""
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed(False), self.bias, "gelu", [], "tanh")
+
 
 def mean_embedding(model: Any, probs: Tensor) -> Tensor:
     """probs @ embeddings: [M, V] -> [M, width]. A tied output layer has that table packed already."""

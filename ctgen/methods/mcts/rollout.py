@@ -8,6 +8,7 @@ from torch import Tensor
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.mcts.settings import SearchSettings
 from ctgen.methods.mcts.stopping import Rollouts, ask
+from ctgen.methods.mcts.trails import Trail
 from ctgen.models.guide import Scorer, of_targets
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
@@ -29,18 +30,32 @@ def roll_out(
     targets: Tensor,
     seeds: Tensor,
     limits: Tensor,
+    trail: Trail,
 ) -> Outcome:
-    """No text grows past its end token or its length in `limits`."""
+    """No text grows past its end token or its length in `limits`.
+
+    `trail` holds the steps that are known already, which cost no model call, and receives the others.
+    """
     tokens, lengths = texts.tokens.clone(), texts.lengths.clone()
     grown = Texts(tokens, lengths, texts.slots)  # written in place below
     log_likelihood = torch.zeros(len(texts), device=tokens.device)
     log_guide, guide_evals = torch.zeros_like(log_likelihood), torch.zeros_like(lengths)
     stopped = torch.zeros_like(lengths, dtype=torch.bool)
-    scores = entropy = log_guide.new_zeros(len(texts), 0)
+    scores = log_guide.new_zeros(len(texts), 0)
 
     def judge(rows: Tensor) -> None:
         log_guide[rows] = of_targets(score(grown[rows]), targets[rows])
         guide_evals[rows] += 1
+
+    def write_next(rows: Tensor, step: int) -> None:
+        going = grown[rows]
+        log_prior = settings.log_prior(reader, going)
+        sampled = settings.samples_at(step)
+        new = draw(log_prior, keys_for(going, seeds[rows])) if sampled else log_prior.argmax(1)
+        trail.tokens[rows, step], trail.log_p[rows, step] = new, log_prior.gather(1, new[:, None])[:, 0]
+        if settings.stop:
+            trail.entropy[rows, step] = torch.special.entr(log_prior.exp()).sum(1)
+        trail.length[rows] = step + 1
 
     step = 0
     while settings.rolls_on(step):
@@ -48,26 +63,15 @@ def roll_out(
         if settings.stop and len(rows):
             judge(rows)
             scores = torch.cat([scores, log_guide.exp()[:, None]], 1)
-            stopped[rows] = ask(
-                settings.stop, Rollouts(scores[rows], entropy[rows], (limits - lengths)[rows])
-            )
+            so_far = Rollouts(scores[rows], trail.entropy[rows, :step], (limits - lengths)[rows])
+            stopped[rows] = ask(settings.stop, so_far)
             rows = rows[~stopped[rows]]
         if not len(rows):
             break
-        going = grown[rows]
-        log_prior = settings.log_prior(reader, going)
-        new = (
-            draw(log_prior, keys_for(going, seeds[rows]))
-            if settings.samples_at(step)
-            else log_prior.argmax(1)
-        )
-        log_likelihood[rows] += log_prior.gather(1, new[:, None])[:, 0]
-        if settings.stop:
-            column = torch.zeros_like(log_guide).index_copy(
-                0, rows, torch.special.entr(log_prior.exp()).sum(1)
-            )
-            entropy = torch.cat([entropy, column[:, None]], 1)
-        tokens[rows, going.lengths] = new
+        if len(unknown := rows[trail.length[rows] <= step]):
+            write_next(unknown, step)
+        log_likelihood[rows] += trail.log_p[rows, step]
+        tokens[rows, lengths[rows]] = trail.tokens[rows, step]
         lengths[rows] += 1
         step += 1
 

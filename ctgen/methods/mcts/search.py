@@ -5,6 +5,7 @@
   on the root, and may fail for another rule. Then the visits are reset and only the models' outputs are kept.
 - **A token is chosen as soon as its lead cannot be caught.** The simulations left could not change it.
 - **A node is expanded when a simulation passes through it**, not when it is made.
+- **A roll-out is not repeated** by the child that it began with; see `trails.py`.
 - **Each row goes at its own pace**, and a finished row takes the next prompt.
 """
 
@@ -20,8 +21,9 @@ from ctgen.methods.mcts.node import Node
 from ctgen.methods.mcts.rollout import roll_out
 from ctgen.methods.mcts.selection import puct
 from ctgen.methods.mcts.settings import SearchSettings
+from ctgen.methods.mcts.trails import Trail, Trails
 from ctgen.methods.mcts.tree import NONE, Tree
-from ctgen.models.devices import check_memory
+from ctgen.models.devices import check_memory, free_memory
 from ctgen.models.texts import Texts
 
 
@@ -55,7 +57,14 @@ class Search:
         rows, size, children, self.width = settings.shape(job)
         self.tree = Tree.empty(rows, size, children, self.width, self.device)
         self.max_depth = min(settings.iterations, job.max_new_tokens)
-        self.reader = job.lm.open(rows * (self.width + size))
+        self.steps = settings.longest_rollout(job.max_new_tokens)
+        slots, for_trails = rows * (self.width + size), rows * size * self.steps
+        # Trails change no result, so they are kept only where memory is plentiful.
+        slot_bytes = job.lm.slot_bytes() + job.guide.slot_bytes(job.lm)
+        fits = (slots + for_trails) * slot_bytes < free_memory(self.device) / 4
+        repeats = self.steps > 1 and settings.rollout_policy != "sample-first"
+        self.trails = Trails(self.tree, self.steps, slots) if repeats and fits else None
+        self.reader = job.lm.open(slots + (for_trails if self.trails else 0))
         self.score = job.guide.open(self.reader)
         # Each row's current request.
         self.index, self.target, self.seed, self.limit, self.lm_evals, self.guide_evals = torch.zeros(
@@ -112,11 +121,15 @@ class Search:
             self.lm_evals[rows[closed]] += 1
 
         new = trees.add_best_child(tree, parents)
+        trail = self.trails.inherit(new) if self.trails else Trail.empty(len(new), self.steps, self.device)
         texts, limits = texts.append(tree.token[new], tree.slot[new]), self.limit[rows]
         tree.ends[new] = self.job.lm.is_end(tree.token[new]) | (texts.lengths == limits)
+        texts = self.trails.with_room(texts, new) if self.trails else texts
         outcome = roll_out(
-            settings, self.reader, self.score, texts, self.target[rows], self.seed[rows], limits
+            settings, self.reader, self.score, texts, self.target[rows], self.seed[rows], limits, trail
         )
+        if self.trails:
+            self.trails.keep(new, trail)
         tree.log_guide[new] = outcome.log_guide.to(tree.log_guide.dtype)
         tree.log_rollout[new] = outcome.log_likelihood.to(tree.log_rollout.dtype)
         self.lm_evals[rows] += outcome.lm_evals
@@ -173,6 +186,8 @@ class Search:
             [request.prompt for request in requests], self.device, self.width - longest
         )
         trees.plant(self.tree, rows, prompts)
+        if self.trails:
+            self.trails.clear(rows)
         facts = [(self.started + i, request.target, request.seed) for i, request in enumerate(requests)]
         self.index[rows], self.target[rows], self.seed[rows] = torch.tensor(facts, device=self.device).T
         self.limit[rows] = prompts.lengths + self.job.max_new_tokens

@@ -41,6 +41,9 @@ class SearchSettings(WithPrior):
         if not callable(self.select) or not (self.stop is None or callable(self.stop)):
             raise CtgenError("select and stop must be functions")
 
+    def longest_rollout(self, max_new_tokens: int) -> int:
+        return max_new_tokens if isinstance(self.rollout, str) else min(self.rollout, max_new_tokens)
+
     def rolls_on(self, step: int) -> bool:
         """Whether a roll-out that has `step` tokens may have another."""
         return isinstance(self.rollout, str) or step < self.rollout

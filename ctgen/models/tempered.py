@@ -1,0 +1,48 @@
+"""A guide made more or less sure of itself. Its ranking of the labels, and so its accuracy, is unchanged."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from ctgen.errors import check_number
+from ctgen.models.function import FunctionGuide
+from ctgen.models.guide import Guide, Scorer
+from ctgen.models.lm import LanguageModel, Reader
+
+
+def temper(log_probs: Tensor, temperature: float) -> Tensor:
+    """[M, labels]. Where labels do not compete, each has log-odds of its own to divide."""
+    compete = (log_probs.logsumexp(1, keepdim=True).abs() < 1e-3) & (log_probs.shape[1] > 1)
+    each = nn.functional.logsigmoid(log_probs.exp().logit() / temperature)
+    return (log_probs / temperature).log_softmax(1).where(compete, each)
+
+
+class Tempered(Guide):
+    """Divides the logits of `guide` by `temperature`: below 1 it grows confident, above 1 hesitant."""
+
+    def __init__(self, guide: Guide | Callable[[list[str]], Any], temperature: float) -> None:
+        check_number("temperature", temperature, 0.001)
+        self.guide = guide if isinstance(guide, Guide) else FunctionGuide(guide)
+        self.temperature, self.name = temperature, self.guide.name
+        self.fingerprint = f"{self.guide.fingerprint}/{temperature:.4g}"
+
+    @property
+    def labels(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.guide.labels
+
+    def log_probs(self, texts: Sequence[str]) -> Tensor:
+        return temper(self.guide.log_probs(texts), self.temperature)
+
+    def open(self, reader: Reader) -> Scorer:
+        score = self.guide.open(reader)
+        return lambda texts: temper(score(texts), self.temperature)
+
+    def label_index(self, target: str | int | None) -> int:
+        return self.guide.label_index(target)
+
+    def slot_bytes(self, lm: LanguageModel) -> int:
+        return self.guide.slot_bytes(lm)
+
+    def check_prompt(self, prompt: str, new_tokens: int) -> None:
+        self.guide.check_prompt(prompt, new_tokens)
