@@ -19,7 +19,7 @@ from ctgen.models.texts import Texts
 from ctgen.training import corpus, loop, losses, presets, sources
 from ctgen.training.adapters import train_adapter
 from ctgen.training.corpus import Example
-from ctgen.training.job import Job
+from ctgen.training.job import Job, Preset
 from ctgen.training.loop import Schedule
 from tests import tiny
 
@@ -104,7 +104,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(monkeypatch, tmp_path):
 
 def test_the_small_preset_serves_every_method(command, monkeypatch):
     quick = Schedule(1, 1e-3, 256)
-    small = replace(presets._SMALL["cls"], lm=quick, cc_lm=quick, guide=quick, context=32)
+    small = replace(presets._SMALL["cls"], lm=quick, cc_lm=quick, class_loss=quick, guide=quick, context=32)
     monkeypatch.setitem(presets._SMALL, "cls", small)
     train = ["train", write_csv(reviews(200)), "--preset", "small", "--output", "task"]
     assert command(*train, "--part", "lm")[0] == 0
@@ -123,6 +123,20 @@ def test_the_small_preset_serves_every_method(command, monkeypatch):
         arguments = ["--task", "moved", "--method", method, "--target", "bad", "--output", f"{method}.jsonl"]
         assert texts_of(command, *arguments)["token_ids"]
     assert json.loads(command("evaluate", "rerank.jsonl", "--task", "moved", "--json")[1])["accuracy"] == 1
+
+
+def test_a_run_begun_by_the_first_release_resumes_with_its_own_schedules(command, monkeypatch):
+    quick = Schedule(0.2, 1e-3, 256)
+    with monkeypatch.context() as patch:
+        patch.setitem(presets._SMALL, "cls", Preset(quick, quick, quick, ngrams=True))
+        train = ["train", write_csv(reviews(80)), "--preset", "small", "--output", "task", "--part"]
+        assert command(*train, "lm")[0] == 0
+    manifest = json.loads(Path("task/task.json").read_text())
+    del manifest["settings"]["class_loss"], manifest["settings"]["reminder"]
+    Path("task/task.json").write_text(json.dumps(manifest))
+    assert command(*train, "cc-lm-classloss")[0] == 0
+    assert json.loads(Path("task/task.json").read_text())["settings"]["cc_lm"]["epochs"] == 0.2
+    assert not Path("task/cc-lm").exists()
 
 
 def test_a_file_trains_a_head_on_a_frozen_lm(command, folders):

@@ -18,8 +18,11 @@ from ctgen.training.loop import as_batch, fit
 from ctgen.training.losses import prefix_loss, states_of
 
 
-def train_guide(job: Job, folder: Path) -> Manifest:
-    """The task's LM, retrained to classify every prefix by its mean state, and perhaps a table of n-grams."""
+def train_guide(job: Job, folder: Path, prefixes: bool = True) -> Manifest:
+    """The task's LM, retrained to classify every prefix by its mean state, and perhaps a table of n-grams.
+
+    Without `prefixes`, it learns from finished texts only.
+    """
     model, tokenizer = load_for_training(job.folder / "lm", job.device)
     examples, labels, device, context = job.splits.guide, job.splits.labels, job.device, job.preset.context
     head = nn.Linear(model.config.hidden_size, len(labels), device=device)
@@ -31,7 +34,10 @@ def train_guide(job: Job, folder: Path) -> Manifest:
 
     def loss_of(batch: list[int]) -> Tensor:
         texts = as_batch([rows[i] for i in batch], device)
-        return prefix_loss(logits_of(texts), texts.lengths, answers[batch])
+        if prefixes:
+            return prefix_loss(logits_of(texts), texts.lengths, answers[batch])
+        at_end = logits_of(texts).take_along_dim(texts.lengths[:, None, None] - 1, 1)[:, 0]
+        return nn.functional.cross_entropy(at_end, answers[batch])
 
     both = nn.ModuleDict({"model": model, "head": head})
     fit(both, loss_of, [len(row) for row in rows], job.preset.guide, folder, job.seed)

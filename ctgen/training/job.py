@@ -22,6 +22,8 @@ class Preset:
     pretrained_lm: str | None = None  # None: a small GPT-2 with its own tokenizer, from scratch
     pretrained_classifier: str | None = None  # None: a left-to-right guide and an n-gram oracle
     rows_per_split: int = 18_000  # taken from the hub
+    reminder: bool = False  # CC-LMs also learn by `losses.reminder_loss`
+    class_loss: Schedule | None = None  # goes on from the plain CC-LM. None: from the LM, by `cc_lm`
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ctgen.models.cclm import code_texts
 from ctgen.training.corpus import Example
 from ctgen.training.job import Job, Manifest
 from ctgen.training.loop import Schedule, as_batch, fit
-from ctgen.training.losses import cc_lm_loss, lm_loss, log_likelihood
+from ctgen.training.losses import cc_lm_loss, lm_loss, log_likelihood, reminder_loss, states_of
 
 END = "<|endoftext|>"
 CLASS_LOSS_LM_WEIGHT = 0.6
@@ -89,9 +89,11 @@ def train_lm(job: Job, examples: Sequence[Example], folder: Path) -> Manifest:
 class ClassConditioning(nn.Module):
     """A language model with the two learned terms of the class loss: the scale a and the bias b."""
 
-    def __init__(self, model: Any, tokenizer: Any, labels: Sequence[str], true_false: bool) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Any, labels: Sequence[str], true_false: bool, reminder: bool = False
+    ) -> None:
         super().__init__()
-        self.model, self.labels, self.true_false = model, list(labels), true_false
+        self.model, self.labels, self.true_false, self.reminder = model, list(labels), true_false, reminder
         contests = [code_texts(labels, label, true_false) for label in range(len(labels))]
         self.codes = [[tokenizer.encode(text) for text in texts] for texts, _ in contests]
         self.code_length = max(len(code) for codes in self.codes for code in codes)
@@ -104,17 +106,24 @@ class ClassConditioning(nn.Module):
             rng, n = random.Random(torch.initial_seed()), len(self.labels)
             own = [rng.randrange(2) for _ in labels]
             codes = [self.codes[(c + o * rng.randrange(1, n)) % n] for c, o in zip(labels, own, strict=True)]
+        read = [code for rivals in codes for code in range(len(rivals))]
         if lm_weight == 1:  # the rival codes play no part
+            read = own
             codes, own = [[rivals[o]] for rivals, o in zip(codes, own, strict=True)], [0] * len(own)
         device = self.scale.device
         texts = as_batch(
             [code + row for rivals, row in zip(codes, rows, strict=True) for code in rivals], device
         )
         starts = torch.tensor([len(code) for rivals in codes for code in rivals], device=device)
-        sums = log_likelihood(self.model, texts, starts).view(len(rows), -1)
+        states = states_of(self.model, texts)
+        sums = log_likelihood(self.model, texts, starts, states).view(len(rows), -1)
         tokens = torch.tensor([len(row) for row in rows], device=device)
         bias = self.bias[: sums.shape[1]]
-        return cc_lm_loss(sums, tokens, torch.tensor(own, device=device), self.scale, bias, lm_weight)
+        loss = cc_lm_loss(sums, tokens, torch.tensor(own, device=device), self.scale, bias, lm_weight)
+        if self.reminder:
+            after_code = texts.mask & (texts.positions >= starts[:, None] - 1)
+            loss = loss + reminder_loss(states, after_code, torch.tensor(read, device=device), len(self.bias))
+        return loss
 
     def learn(
         self,
@@ -137,9 +146,11 @@ class ClassConditioning(nn.Module):
 
 def train_cc_lm(job: Job, folder: Path, lm_weight: float) -> Manifest:
     """Starts from the task's LM, which gives it that LM's vocabulary, as GeDi requires."""
-    model, tokenizer = load_for_training(job.folder / "lm", job.device)
-    conditioning = ClassConditioning(model, tokenizer, job.splits.labels, true_false=False)
+    goes_on = job.preset.class_loss if lm_weight < 1 else None
+    model, tokenizer = load_for_training(job.folder / ("cc-lm" if goes_on else "lm"), job.device)
+    conditioning = ClassConditioning(model, tokenizer, job.splits.labels, False, job.preset.reminder)
     rows = encode(tokenizer, job.splits.guide, job.preset.context - conditioning.code_length)
-    manifest = conditioning.learn(rows, job.splits.guide, lm_weight, job.preset.cc_lm, folder, job.seed)
+    schedule = goes_on or job.preset.cc_lm
+    manifest = conditioning.learn(rows, job.splits.guide, lm_weight, schedule, folder, job.seed)
     save_transformer(model, tokenizer, folder)
     return {**manifest, "adapter": False}

@@ -31,10 +31,11 @@ def states_of(model: Any, texts: Texts) -> Tensor:
     return model.base_model(input_ids=texts.tokens, attention_mask=ones, use_cache=False).last_hidden_state
 
 
-def log_likelihood(model: Any, texts: Texts, starts: Tensor) -> Tensor:
+def log_likelihood(model: Any, texts: Texts, starts: Tensor, states: Tensor | None = None) -> Tensor:
     """The summed log-probability of each text from position `starts` on: [M]."""
     scored = (texts.mask & (texts.positions >= starts[:, None]))[:, 1:]
-    logits = model.get_output_embeddings()(states_of(model, texts)[:, :-1])
+    states = states_of(model, texts) if states is None else states
+    logits = model.get_output_embeddings()(states[:, :-1])
     return (_TokenLogProbs.apply(logits, texts.tokens[:, 1:, None]) * scored).sum(1)
 
 
@@ -53,6 +54,18 @@ def cc_lm_loss(
     generative = -(sums.gather(1, own[:, None])[:, 0] / tokens).mean()
     discriminative = nn.functional.cross_entropy(class_logits(sums, tokens[:, None], scale, bias), own)
     return lm_weight * generative + (1 - lm_weight) * discriminative
+
+
+def reminder_loss(states: Tensor, after_code: Tensor, codes: Tensor, count: int) -> Tensor:
+    """Asks that a fixed linear probe can read the control code from every state that follows it.
+
+    A small LM trained on little text otherwise learns to ignore its code, as noise, before it learns what the
+    code predicts. `states` is [M, T, width], `after_code` [M, T], and `codes` [M] is each row's, of `count`.
+    """
+    probe = torch.randn(states.shape[2], count, generator=torch.Generator().manual_seed(0), device="cpu")
+    logits = states.float() @ (0.7 * nn.functional.normalize(probe, dim=0)).to(states.device)
+    each = codes[:, None].expand_as(after_code)
+    return nn.functional.cross_entropy(logits[after_code], each[after_code])
 
 
 def prefix_loss(logits: Tensor, lengths: Tensor, labels: Tensor) -> Tensor:

@@ -11,10 +11,30 @@ PRESETS = ("small", "paper", "head")
 
 _SMALL = {
     "emotion": Preset(
-        Schedule(4, 2e-3, 1024), Schedule(0.7, 1e-3, 256), Schedule(3, 1e-3, 512), context=128, ngrams=True
+        lm=Schedule(4, 2e-3, 1024),
+        cc_lm=Schedule(2, 2e-3, 512),
+        class_loss=Schedule(0.5, 1e-3, 256),
+        guide=Schedule(3, 1e-3, 512),
+        context=128,
+        ngrams=True,
+        reminder=True,
     ),
-    "amazon": Preset(Schedule(1, 2e-3, 1024), Schedule(0.3, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
-    "cls": Preset(Schedule(3, 2e-3, 1024), Schedule(0.8, 1e-3, 1024), Schedule(1, 5e-4), ngrams=True),
+    "amazon": Preset(
+        lm=Schedule(1, 2e-3, 1024),
+        cc_lm=Schedule(0.5, 1e-3, 512),
+        class_loss=Schedule(0.25, 5e-4, 1024),
+        guide=Schedule(1, 5e-4),
+        ngrams=True,
+        reminder=True,
+    ),
+    "cls": Preset(
+        lm=Schedule(3, 2e-3, 1024),
+        cc_lm=Schedule(1, 1e-3, 512),
+        class_loss=Schedule(0.5, 5e-4, 1024),
+        guide=Schedule(1, 5e-4),
+        ngrams=True,
+        reminder=True,
+    ),
 }
 _PAPER = Preset(
     lm=Schedule(3, 5e-5, 4096, 0.01),

@@ -24,7 +24,7 @@ from ctgen.training.corpus import Example, Splits
 from ctgen.training.job import Job, Manifest, Preset
 from ctgen.training.language import CLASS_LOSS_LM_WEIGHT, train_cc_lm, train_lm
 from ctgen.training.linear import train_head, train_ngrams
-from ctgen.training.loop import CHECKPOINT
+from ctgen.training.loop import CHECKPOINT, Schedule
 from ctgen.training.presets import preset_for
 from ctgen.training.sources import SOURCES, read_source
 
@@ -32,6 +32,8 @@ HELD_OUT = 3000  # texts, at most, behind each card's score
 HEAD_TEXTS = 4000  # more would add little to a linear layer
 ADAPTER_TEXTS = 2500
 PASSAGE_WORDS, HEADLINE_WORDS = 22, 12
+SCHEDULES = ("lm", "cc_lm", "guide", "class_loss")
+EARLIEST_SETTINGS = {"class_loss": None, "reminder": False}  # what a folder means that does not name these
 DEMOS = {"sentiment-head": "amazon", "sentiment-cc-lm": "amazon", "topic-cc-lm": "ag_news"}
 
 
@@ -71,7 +73,9 @@ def _task_parts(job: Job) -> dict[str, Part]:
         "head": Part(partial(_head, job, str(job.folder / "lm")), splits.test, f"{own_lm}, frozen"),
         "cc-lm": Part(partial(train_cc_lm, job, lm_weight=1.0), splits.test, own_lm),
         "cc-lm-classloss": Part(
-            partial(train_cc_lm, job, lm_weight=CLASS_LOSS_LM_WEIGHT), splits.test, own_lm
+            partial(train_cc_lm, job, lm_weight=CLASS_LOSS_LM_WEIGHT),
+            splits.test,
+            "the task's plain CC-LM" if preset.class_loss else own_lm,
         ),
     }
 
@@ -120,10 +124,33 @@ def _finish(job: Job, folder: Path, part: Part, provenance: Manifest) -> None:
     print(f"{folder.name}: {cards.summary(manifest)}", file=sys.stderr)
 
 
+def _with_schedules_of(folder: Path, preset: Preset) -> Preset:
+    """A run keeps the schedules that it began with, though a later release may have changed the preset's."""
+    if not (folder / TASK_FILE).is_file():
+        return preset
+    stored = {**EARLIEST_SETTINGS, **folders.read_manifest(folder, TASK_FILE).get("settings", {})}
+    try:
+        began: Manifest = {name: stored[name] and Schedule(**stored[name]) for name in SCHEDULES}
+    except (KeyError, TypeError):
+        return preset
+    return replace(preset, **began, reminder=stored["reminder"])
+
+
+def _needs(parts: Sequence[str], preset: Preset) -> set[str]:
+    """`parts`, and those that they start from."""
+    needed = set(parts)
+    if needed - {"oracle", "oracle-lm"}:
+        needed.add("lm")
+    if "cc-lm-classloss" in needed and preset.class_loss:
+        needed.add("cc-lm")
+    return needed
+
+
 def _claim(folder: Path, settings: Manifest) -> None:
     """Make `folder` this run's, unless it holds something else."""
     if (folder / TASK_FILE).is_file():
         before = folders.read_manifest(folder, TASK_FILE)
+        before["settings"] = {**EARLIEST_SETTINGS, **before.get("settings", {})}
         if changed := [
             key for key, value in json.loads(json.dumps(settings)).items() if before.get(key) != value
         ]:
@@ -186,7 +213,9 @@ def train(
         if len(examples) < len(rows):
             print(f"left out {len(rows) - len(examples)} repeated or conflicting rows", file=sys.stderr)
 
-    job = Job(splits, settings, Path(output or default), where, seed)
+    folder = Path(output or default)
+    settings = _with_schedules_of(folder, settings)
+    job = Job(splits, settings, folder, where, seed)
     if name in DEMOS:
         recipe = {name: _demo_part(job, name)}
     else:
@@ -204,7 +233,7 @@ def train(
     identity |= {"labels": splits.labels, "frozen_lm": settings.pretrained_lm if preset == "head" else None}
     _claim(job.folder, identity)
     for part in recipe:
-        if not parts or part in parts or (part == "lm" and set(parts) - {"oracle", "oracle-lm"}):
+        if not parts or part in _needs(parts, settings):
             _finish(job, job.folder / part, recipe[part], provenance)
     finished = all((job.folder / part / folders.MANIFEST).exists() for part in recipe)
     folders.write_manifest(job.folder, {**identity, "finished": finished}, TASK_FILE)
