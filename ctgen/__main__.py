@@ -1,3 +1,5 @@
+"""`python -m ctgen`, which is what launchers such as `accelerate launch -m ctgen` run."""
+
 import sys
 
 from ctgen.cli import main

@@ -10,11 +10,12 @@ import ctgen
 from ctgen.cli.course import course, export, fetch, grade
 from ctgen.cli.evaluate import evaluate
 from ctgen.cli.generate import generate
+from ctgen.cli.reproduce import reproduce
 from ctgen.cli.train import train
 from ctgen.errors import CtgenError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (course, generate, train, evaluate, fetch, export, grade):
+for command in (course, generate, train, evaluate, reproduce, fetch, export, grade):
     app.command()(command)
 
 

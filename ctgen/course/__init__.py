@@ -8,10 +8,11 @@ from ctgen.lazy import lazy_names
 __all__, __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "lesson": ["start", "report", "size", "claim", "neutral_prompts", "stored"],
+        "lesson": ["start", "report", "size", "claim", "neutral_prompts", "openings", "stored", "reproduced"],
         "checking": ["check"],
         "pictures": ["bars", "draw_tree", "token_label", "COLOURS"],
         "tables": ["coloured", "table"],
+        "survey": ["write_sheets", "read_sheets", "analyse_sheets"],
         "tree_viewer": ["view_tree", "replay"],
         "widgets": ["explore", "playground"],
     },

@@ -50,6 +50,18 @@ def neutral_prompts(validation: bool = False) -> list[str]:
     return (paths.DATA / "prompts" / name).read_text(encoding="utf-8").splitlines()
 
 
+def openings() -> list[str]:
+    """900 prompts for larger runs: the neutral ones, each with two more words sampled from a small LM."""
+    return (paths.DATA / "prompts" / "openings.txt").read_text(encoding="utf-8").splitlines()
+
+
 def stored(name: str) -> list[dict[str, Any]]:
     """The rows of a measurement that ships with ctgen."""
     return json.loads((paths.DATA / "results" / f"{name}.json").read_text(encoding="utf-8"))["rows"]
+
+
+def reproduced(name: str) -> dict[str, Any]:
+    """The tables of a run of `ctgen reproduce` that ships with ctgen, as pandas data frames by name."""
+    from ctgen.experiments.report import read_tables
+
+    return read_tables(paths.DATA / "results" / name)

@@ -8,25 +8,13 @@ from matplotlib.axes import Axes
 
 from ctgen.methods.mcts.node import Node
 from ctgen.models.lm import LanguageModel
+from ctgen.style import COLOURS, STYLE
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = {"grey": "#999999", "blue": "#0072B2", "orange": "#E69F00", "green": "#009E73", "red": "#D55E00"}
 PLAIN: dict[str, Any] = {"parse_math": False}  # a token may be a dollar sign
 
 
 def use_style() -> None:
-    plt.rcParams.update(
-        {
-            "figure.figsize": (8, 3.2),
-            "figure.dpi": 90,
-            "figure.constrained_layout.use": True,
-            "axes.prop_cycle": plt.cycler(color=list(COLOURS.values())),
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.titlesize": "medium",
-            "legend.frameon": False,
-        }
-    )
+    plt.rcParams.update(STYLE)
 
 
 def token_label(lm: LanguageModel, token: int) -> str:

@@ -32,3 +32,15 @@ def paired_test(first: Sequence[float] | np.ndarray, second: Sequence[float] | n
             random_state=0,
         ).pvalue
     return {"difference": float(differences.mean()), "interval": interval(differences), "p": float(p)}
+
+
+def agreement(ratings: Sequence[Sequence[float]]) -> float:
+    """Krippendorff's α on an interval scale, from each item's ratings: 1 is unanimity, and 0 is chance.
+
+    Items with one rating are left out. It is NaN if none has two, or if all ratings are the same.
+    """
+    shared = [np.asarray(item, dtype=float) for item in ratings if len(item) > 1]
+    if not shared or not (overall := np.concatenate(shared).var(ddof=1)):
+        return float("nan")
+    within = np.average([item.var(ddof=1) for item in shared], weights=[len(item) for item in shared])
+    return float(1 - within / overall)

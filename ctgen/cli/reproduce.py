@@ -1,0 +1,57 @@
+"""`ctgen reproduce`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctgen.cli.generate import flag
+
+EXPERIMENTS = ("alpha", "rollout", "table", "settings", "guides", "rollout-english")
+SHOWN = [
+    "task",
+    "targets",
+    "guide",
+    "method",
+    "setting",
+    "accuracy",
+    "perplexity",
+    "self_bleu",
+    "model_evals",
+]
+
+
+def reproduce(
+    experiment: Annotated[
+        str, typer.Argument(metavar="EXPERIMENT", help=f"One of: {', '.join(EXPERIMENTS)}.")
+    ],
+    task: Annotated[str | None, flag("emotion, amazon, cls, or a folder trained on one of them.")] = None,
+    samples: Annotated[int | None, flag("Prompts for each cell. 60 gives a first look.")] = None,
+    output: Annotated[Path | None, flag("The folder to write. [default: results/EXPERIMENT]")] = None,
+    preset: Annotated[str, flag("small, or paper: GPT-2 and BERT, for a GPU.")] = "small",
+    seed: Annotated[int, flag("For the methods that sample.")] = 0,
+    reuse: Annotated[
+        list[Path] | None, flag("Another run, whose identical trials need not be repeated.")
+    ] = None,
+    processes: Annotated[int | None, flag("[default: on a CPU, one for each core]")] = None,
+    batch_size: Annotated[
+        int | None, flag("Prompts at once. Changes speed and memory, not the rows.")
+    ] = None,
+    device: Annotated[str | None, flag("cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,
+) -> None:
+    """Run one of the course's experiments. The same command resumes an interrupted run."""
+    from ctgen.errors import check_choice
+
+    check_choice("experiment", experiment, EXPERIMENTS)
+
+    from ctgen.experiments import reproduce as experiments
+    from ctgen.models.devices import keep_freed_memory
+
+    keep_freed_memory()
+    options = experiments.Options(task, samples, output, preset, seed, batch_size, device)
+    if tables := experiments.reproduce(experiment, options, processes, reuse or ()):
+        print(tables["summary"][SHOWN].round(3).to_string(index=False))
+        print(
+            f"the tables and the figure are in {experiments.output_of(experiment, options)}", file=sys.stderr
+        )

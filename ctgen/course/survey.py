@@ -1,0 +1,123 @@
+"""The paper's human evaluation as a class activity: blind rating sheets, and the analysis of those returned.
+
+The texts are distilgpt2's, from the steering benchmark. A sheet names each text by a hash, from which the
+analysis finds its method and target again, so there is no key to keep.
+"""
+
+import csv
+import hashlib
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from scipy import stats
+
+from ctgen.course.lesson import stored
+from ctgen.errors import CtgenError, check_count
+from ctgen.evaluation.statistics import agreement
+from ctgen.files.tables import read_table
+
+METHODS = ("ppl-mcts", "gedi", "pplm", "rerank")  # the four that the paper's raters compared
+EACH = 5  # texts of each method on a sheet
+RATERS = 3  # of each text, in a class large enough
+SCALES = ("polarity", "readability")
+INSTRUCTIONS = (
+    "Rate every text from 1 to 5. Polarity: 1 is clearly negative and 5 clearly positive. "
+    "Readability: 1 makes no sense and 5 reads well. The texts are cut short: ignore that."
+)
+
+
+class Text(NamedTuple):
+    id: str
+    method: str
+    prompt: int  # its number
+    target: str
+    text: str
+
+
+def _texts() -> list[Text]:
+    by_method, texts = {row["method"]: row["texts"] for row in reversed(stored("steering"))}, []
+    for method in METHODS:
+        for number, line in enumerate(by_method[method]):
+            target, _, text = line.partition(": ")
+            name = "t" + hashlib.sha256(f"{method}{line}".encode()).hexdigest()[:6]
+            texts.append(Text(name, method, number, target, " ".join(text.split())))
+    return texts
+
+
+def write_sheets(folder: str | Path, students: int, seed: int = 0) -> list[Path]:
+    """A CSV file for each student. Sheets overlap, so that each text gets several ratings."""
+    check_count("students", students)
+    paths = [Path(folder) / f"sheet-{number:02}.csv" for number in range(1, students + 1)]
+    if taken := [path for path in paths if path.exists()]:
+        raise CtgenError(f"{taken[0]} exists, and may hold ratings; choose another folder")
+    texts, rng = _texts(), random.Random(seed)
+    available = len(texts) // len(METHODS)
+    prompts = rng.sample(range(available), min(available, max(EACH, students * EACH // RATERS)))
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for student, path in enumerate(paths):
+        own = {prompts[(student * EACH + i) % len(prompts)] for i in range(EACH)}
+        sheet = [text for text in texts if text.prompt in own]
+        rng.shuffle(sheet)
+        with path.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells Excel the encoding
+            csv.writer(file).writerows(
+                [[INSTRUCTIONS], ["id", "text", *SCALES], *([t.id, t.text, "", ""] for t in sheet)]
+            )
+    return paths
+
+
+def _ratings(path: Path, known: dict[str, Text]) -> Iterator[dict[str, Any]]:
+    seen = set()
+    for line, cells in read_table(path, ["id", *SCALES]):
+        if (text := known.get(cells["id"].lower())) is None or text in seen:
+            problem = "is not the id of a text" if text is None else "is on this sheet twice"
+            raise CtgenError(f"{path}, line {line}: '{cells['id']}' {problem}")
+        seen.add(text)
+        for scale in SCALES:
+            if not (written := cells[scale]):
+                continue
+            if (digit := written.replace(",", ".").removesuffix(".00").removesuffix(".0")) not in list(
+                "12345"
+            ):
+                raise CtgenError(f"{path}, line {line}: {scale} must be 1, 2, 3, 4 or 5, not '{written}'")
+            turned = scale == "polarity" and text.target == "negative"
+            rating = 6 - int(digit) if turned else int(digit)
+            yield {
+                "sheet": path.name,
+                "method": text.method,
+                "prompt": text.prompt,
+                "scale": scale,
+                "rating": rating,
+            }
+
+
+def read_sheets(folder: str | Path) -> pd.DataFrame:
+    """A row for each rating in the folder's sheets. Polarity is turned round so that 5 means on target."""
+    if not Path(folder).is_dir():
+        raise CtgenError(f"{folder} is not a folder")
+    known = {text.id: text for text in _texts()}
+    paths = [
+        p
+        for p in sorted(Path(folder).iterdir())
+        if p.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".numbers")
+    ]
+    rows = [row for path in paths if not path.name.startswith(("~$", ".")) for row in _ratings(path, known)]
+    return pd.DataFrame(rows, columns=["sheet", "method", "prompt", "scale", "rating"])
+
+
+def analyse_sheets(ratings: pd.DataFrame) -> pd.DataFrame:
+    """For each scale and method: the mean, a t-test against PPL-MCTS, and the raters' agreement on the scale.
+
+    The ratings of one text are not independent, so they are averaged first. The test then pairs by prompt.
+    """
+    rows = []
+    for scale, own in ratings.groupby("scale"):
+        by_text = own.groupby(["prompt", "method"]).rating
+        means, alpha = by_text.mean().unstack().reindex(columns=METHODS), agreement(list(by_text.agg(list)))
+        for method in METHODS:
+            differences = (means[method] - means["ppl-mcts"]).dropna()
+            p = stats.ttest_1samp(differences, 0).pvalue if differences.std() > 1e-9 else float("nan")
+            rows.append((scale, method, means[method].count(), means[method].mean(), p, alpha))
+    return pd.DataFrame(rows, columns=["scale", "method", "texts", "mean", "p_against_ppl_mcts", "agreement"])

@@ -1,0 +1,183 @@
+"""The figure of each experiment, drawn from its tables. Bars and bands are 95% intervals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from pandas import DataFrame
+
+from ctgen.experiments import published
+from ctgen.experiments.plan import Tables
+from ctgen.style import COLOURS
+
+TARGETS = {"own": "the prompt's own label", "even": "targets assigned evenly"}
+TITLES = {
+    "accuracy": "Accuracy",
+    "oracle_probability": "The oracle's probability",
+    "perplexity": "Perplexity",
+    "self_bleu": "Self-BLEU",
+    "model_evals": "Model evaluations a text",
+}
+FAMILIES = {  # a marker and a colour for each method
+    "sample": ("X", COLOURS["grey"]),
+    "cc-lm": ("v", COLOURS["green"]),
+    "gedi": ("^", COLOURS["green"]),
+    "pplm": ("D", COLOURS["orange"]),
+    "beam": ("s", "#56B4E9"),
+    "beam-sampling": ("P", "#CC79A7"),
+    "nucleus": ("o", COLOURS["blue"]),
+    "ppl-mcts": ("*", COLOURS["red"]),
+}
+
+
+def curve(ax: Axes, x: Any, cells: DataFrame, metric: str, **style: Any) -> None:
+    [line] = ax.plot(x, cells[metric], **{"marker": "o", "markersize": 4, **style})
+    ax.fill_between(
+        x, cells[f"{metric}_low"], cells[f"{metric}_high"], color=line.get_color(), alpha=0.15, lw=0
+    )
+
+
+def bars_of(cells: DataFrame, metric: str, low: str = "", high: str = "") -> Any:
+    """The lengths of the error bars below and above each value."""
+    return (cells[[low or f"{metric}_low", high or f"{metric}_high"]].sub(cells[metric], axis=0)).abs().T
+
+
+def plain_log(ax: Axes) -> None:
+    """A logarithmic x axis, labelled 10, 20, 50 and not in powers."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def alpha_curve(figure: Figure, tables: Tables) -> None:
+    def stretched(alpha: Any) -> Any:
+        return -np.log10(1.0004 - np.asarray(alpha, dtype=float))
+
+    summary, ticks = tables["summary"], (0, 0.5, 0.9, 0.98, 0.995, 0.999, 1)
+    figure.set_size_inches(9, 3.4)
+    for ax, metric in zip(figure.subplots(1, 2), ("accuracy", "perplexity"), strict=True):
+        for (targets, cells), colour in zip(summary.groupby("targets"), ("blue", "orange"), strict=True):
+            curve(ax, stretched(cells.setting), cells, metric, color=COLOURS[colour], label=TARGETS[targets])
+        ax.set_xticks(stretched(ticks), map(str, ticks))
+        ax.set(title=TITLES[metric], xlabel="α, stretched towards 1")
+    figure.axes[0].legend(loc="lower right")
+    figure.suptitle(f"Best of 50 by the α score: {summary.task[0]}, {summary.samples[0]} prompts")
+
+
+def guide_colour(guide: str) -> str:
+    return COLOURS["blue" if guide == "calibrated" else "red"]
+
+
+def rollout_panel(ax: Axes, summary: DataFrame, metric: str) -> None:
+    for guide, cells in summary[summary.method == "ppl-mcts"].groupby("guide", sort=False):
+        colour, lengths = guide_colour(guide), cells.setting.astype(int)
+        curve(ax, lengths, cells, metric, color=colour, label=f"guide: {guide}".replace(" x", " ×"))
+        ax.set_xticks(lengths)
+    for value in summary[summary.method == "gedi"][metric]:
+        ax.axhline(value, color=COLOURS["green"], linestyle="--", linewidth=1.2, label="GeDi")
+    ax.set(title=TITLES[metric], xlabel="roll-out, in tokens")
+
+
+def papers_rollout_panel(ax: Axes) -> None:
+    points = published.ROLLOUT_ACCURACY
+    ax.plot(list(points), list(points.values()), "ko:", markersize=5, label="the paper's known points")
+    ax.axhline(published.ROLLOUT_GEDI, color=COLOURS["green"], linestyle="--", linewidth=1.2)
+    ax.set(title="The paper's accuracy, on CLS", xlabel="roll-out, in tokens", xticks=[0, 3, 5, 10, 20])
+
+
+def rollout_curve(figure: Figure, tables: Tables) -> None:
+    summary = tables["summary"]
+    figure.set_size_inches(10, 5.8)
+    accuracy, theirs, *others = figure.subplots(2, 3).flat
+    for ax, metric in zip([accuracy, *others], TITLES, strict=True):
+        rollout_panel(ax, summary, metric)
+    papers_rollout_panel(theirs)
+    low, high = accuracy.get_ylim()
+    for ax in (accuracy, theirs):
+        ax.set_ylim(min(low, 0.87), max(high, 0.97))
+    figure.legend(*accuracy.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.suptitle(f"PPL-MCTS by roll-out length: {summary.task[0]}, {summary.samples[0]} prompts")
+
+
+def trade_off_panel(ax: Axes, cells: DataFrame, metric: str) -> None:
+    """Accuracy against `metric`. A family's variants share a marker."""
+    family = cells.method.where(cells.method != "rerank", cells.setting.str.split().str[0])
+    for name, (marker, colour) in FAMILIES.items():
+        own, label = (
+            cells[family == name],
+            f"re-ranking: {name}" if name in ("beam", "beam-sampling", "nucleus") else name,
+        )
+        size = 13 if marker == "*" else 6
+        ax.errorbar(
+            own[metric],
+            own.accuracy,
+            bars_of(own, "accuracy"),
+            fmt=marker,
+            color=colour,
+            ms=size,
+            lw=1,
+            label=label,
+        )
+    if metric == "perplexity":
+        plain_log(ax)
+    elif metric == "model_evals":
+        ax.set_xscale("log")
+    ax.set_xlabel(TITLES[metric])
+
+
+def trade_offs(figure: Figure, tables: Tables) -> None:
+    columns = tables["summary"].groupby(["task", "targets"], sort=False)
+    figure.set_size_inches(10, 0.7 + 2.9 * len(columns))
+    grid = figure.subplots(len(columns), 3, sharey="row", squeeze=False)
+    for axes, ((task, targets), cells) in zip(grid, columns, strict=True):
+        for ax, metric in zip(axes, ("perplexity", "self_bleu", "model_evals"), strict=True):
+            trade_off_panel(ax, cells, metric)
+        axes[0].set_ylabel("Accuracy")
+        axes[1].set_title(f"{task}, {TARGETS[targets]}")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def guide_study(figure: Figure, tables: Tables) -> None:
+    tasks, tests = tables["summary"].groupby("task", sort=False), tables["comparisons"]
+    figure.set_size_inches(10, 0.5 + 2.7 * len(tasks))
+    grid = figure.subplots(len(tasks), 3, sharey=True, sharex="col", squeeze=False)
+    for (level, *gains), (task, cells) in zip(grid, tasks, strict=True):
+        # Each guide has two bars: above without a roll-out, and below with one.
+        places = np.arange(len(cells)) // 2 + np.where(cells.setting == "0", -0.2, 0.2)
+        level.barh(places, cells.fooled, 0.36, color=COLOURS["red"], label="the guide is fooled")
+        level.barh(
+            places, cells.missed, 0.36, cells.fooled, color=COLOURS["grey"], label="it knows that it missed"
+        )
+        level.set_title(f"{task}: errors at 0 (upper bar) and 10")
+        for ax, metric in zip(gains, ("accuracy", "oracle_probability"), strict=True):
+            own = tests[(tests.task == task) & (tests.metric == metric)]
+            errors = bars_of(own, "difference", "low", "high")
+            ax.errorbar(own.difference, range(len(own)), xerr=errors, fmt="o", color=COLOURS["blue"])
+            ax.axvline(0, color="black", linewidth=0.8)
+            ax.set_title(f"Paired gain in {TITLES[metric].lower()}")
+            ax.set_yticks(range(len(own)), own.guide.str.replace(" x", " ×"))
+    grid[0, 0].invert_yaxis()
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+
+
+def settings(figure: Figure, tables: Tables) -> None:
+    tasks = tables["summary"].groupby("task", sort=False)
+    figure.set_size_inches(1 + 3.3 * len(tasks), 4)
+    for ax, (task, cells) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
+        for (method, guide), own in cells.groupby(["method", "guide"], sort=False):
+            marker, colour = FAMILIES[method]
+            line = ":" if guide == "cc-lm" else "-"
+            ax.plot(
+                own.perplexity,
+                own.oracle_probability,
+                marker + line,
+                color=colour,
+                label=f"{method}, {guide}",
+            )
+        plain_log(ax)
+        ax.set(title=task, xlabel=TITLES["perplexity"])
+    figure.axes[0].set_ylabel(TITLES["oracle_probability"])
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -1,0 +1,106 @@
+"""Guides that differ in one respect at a time, for asking what makes roll-outs pay.
+
+A name is a kind of guide and perhaps a sharpening, as in "calibrated x4", whose logits are four times as
+large. Before any sharpening, every kind is calibrated on the finished validation texts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor, nn
+
+from ctgen import paths
+from ctgen.errors import CtgenError
+from ctgen.experiments.setups import Setup
+from ctgen.models import folders
+from ctgen.models.evidence import HeadWithNgrams
+from ctgen.models.guide import Guide
+from ctgen.models.head import HeadGuide
+from ctgen.models.load import load_guide
+from ctgen.models.tempered import Tempered
+from ctgen.tasks import PARTS
+from ctgen.training.classifiers import train_guide
+from ctgen.training.corpus import Example
+from ctgen.training.job import Job
+from ctgen.training.language import encode
+from ctgen.training.linear import fit_token_ngrams
+from ctgen.training.loop import CHECKPOINT
+
+WEAK_SHARE = 16  # the weak guide sees one label in this many
+LONGEST = 200  # tokens of a validation text
+
+
+@cache
+def guide_named(setup: Setup, name: str) -> Guide:
+    """A part of the task, or one of `KINDS`."""
+    kind, _, factor = name.partition(" x")
+    if factor:
+        return Tempered(guide_named(setup, kind), 1 / float(factor))
+    return setup.part(kind) if kind in PARTS else KINDS[kind](setup)
+
+
+def verdicts_on(
+    setup: Setup, guide: Guide, examples: Sequence[Example], tokens: int
+) -> tuple[Tensor, Tensor]:
+    """The guide's log-probabilities for the first `tokens` of each text, and the texts' own labels."""
+    texts = [setup.lm.decode(setup.lm.encode(example.text)[:tokens]) for example in examples]
+    return guide.log_probs(texts).cpu(), torch.tensor([guide.label_index(e.label) for e in examples])
+
+
+def _calibrate(setup: Setup, guide: Guide) -> Guide:
+    """The temperature that gives the validation labels their highest likelihood (Guo et al. 2017)."""
+    limit = min(LONGEST, setup.lm.max_length or LONGEST)
+    log_probs, answers = verdicts_on(setup, guide, setup.splits.validation, limit)
+    temperatures = [2 ** (step / 4) for step in range(-20, 21)]
+    return Tempered(
+        guide, min(temperatures, key=lambda t: nn.functional.cross_entropy(log_probs / t, answers))
+    )
+
+
+def _calibrated(setup: Setup) -> Guide:
+    guide = setup.part("guide")
+    return guide if isinstance(guide, HeadWithNgrams) else _calibrate(setup, guide)  # training did that one
+
+
+def _small_guide(setup: Setup) -> HeadGuide:
+    if not isinstance(guide := setup.part("guide"), HeadGuide):
+        raise CtgenError("this study varies the small preset's guide; leave out --preset paper")
+    return guide
+
+
+def _weak(setup: Setup) -> Guide:
+    """The n-gram table alone, from few labels."""
+    guide, examples = _small_guide(setup), setup.splits.guide[::WEAK_SHARE]
+    rows = encode(setup.lm.tokenizer, examples, 1024, end=False)
+    table = fit_token_ngrams(rows, [guide.label_index(e.label) for e in examples], len(guide.labels))
+    rounded = table.half()  # so that every process gets the same weights
+    return _calibrate(
+        setup, HeadWithNgrams(setup.lm, 0 * guide.weight, 0 * guide.bias, rounded, guide.labels)
+    )
+
+
+def _prefixes(setup: Setup) -> Guide:
+    """The transformer of the task's guide alone, which learned from every prefix."""
+    guide = _small_guide(setup)
+    return _calibrate(setup, HeadGuide(guide.backbone, guide.weight, guide.bias, guide.labels))
+
+
+def _finished(setup: Setup) -> Guide:
+    """The same transformer, trained the same way but on finished texts only. It is trained once."""
+    _small_guide(setup)
+    folder: Path = paths.user_cache() / "finished-text-guides" / f"{setup.name}-{setup.lm.fingerprint}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / folders.MANIFEST).exists():
+            job = Job(setup.splits, replace(setup.preset, ngrams=False), setup.task.folder, setup.lm.device)
+            torch.manual_seed(job.seed)
+            folders.write_manifest(folder, train_guide(job, folder, prefixes=False))
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+    return _calibrate(setup, load_guide(folder, device=setup.device))
+
+
+KINDS = {"calibrated": _calibrated, "weak": _weak, "prefixes": _prefixes, "finished": _finished}

@@ -1,0 +1,151 @@
+"""A task under the paper's protocol: its models, its prompts and their targets."""
+
+import hashlib
+import shutil
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from ctgen import paths
+from ctgen.errors import CtgenError
+from ctgen.models import folders
+from ctgen.models.devices import Device
+from ctgen.models.guide import Guide
+from ctgen.models.transformer import TransformerLM
+from ctgen.tasks import TASK_FILE, TASKS, Task, load_task
+from ctgen.training import corpus
+from ctgen.training.corpus import Example, Splits
+from ctgen.training.job import Preset
+from ctgen.training.presets import preset_for
+from ctgen.training.recipes import task_splits, train
+from ctgen.training.sources import SOURCES
+
+NEW_TOKENS = {"amazon": 98, "emotion": 23, "cls": 137}
+PROMPT_TOKENS = {"emotion": 4, "cls": 6}  # amazon's prompt is the title
+OPENINGS = paths.DATA / "prompts" / "openings.txt"
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: str
+    own: str  # the label of the text that the prompt came from: the paper's target
+    even: str  # the labels in turn, whatever the prompt says
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(self.prompt.encode()).hexdigest()[:8]
+
+
+def data_set_of(source: str) -> str:
+    """The name of the data set that a task, or the folder of one, was trained on."""
+    if source in TASKS:
+        return source
+    task = load_task(source)
+    credit = folders.read_manifest(task.folder / "lm").get("data") if task.has("lm") else None
+    for name in TASKS:
+        if SOURCES[name].credit == credit:
+            return name
+    raise CtgenError(f"{source} was not trained on one of {', '.join(TASKS)}, so it has no protocol")
+
+
+class Setup:
+    """`source` is a task's name or folder. Models and data are read on first use."""
+
+    def __init__(self, source: str, preset: str = "small", device: Device = None) -> None:
+        self.source, self.preset_name, self.device = source, preset, device
+        self.name = data_set_of(source)
+        self.preset: Preset = preset_for(self.name, preset)
+        self._parts: dict[str, Guide] = {}
+        self._questions: dict[str, list[Question]] = {}
+
+    @property
+    def small(self) -> bool:
+        """Whether the models are those of the small preset, and not pretrained ones."""
+        if self.source in TASKS:
+            return self.preset_name == "small"
+        return not self.task.manifest["settings"]["pretrained_lm"]
+
+    @property
+    def _own_folder(self) -> Path:
+        return paths.user_cache() / (self.name if self.preset_name == "small" else f"{self.name}-paper")
+
+    @cached_property
+    def task(self) -> Task:
+        paper = self.source in TASKS and self.preset_name == "paper"
+        return load_task(self._own_folder if paper else self.source, device=self.device)
+
+    def provide(self, parts: Collection[str]) -> None:
+        """Train the task into the user's cache if it lacks one of `parts`. A folder is taken as it is."""
+        if self.source not in TASKS:
+            for part in parts:
+                self.task.source(part)
+            return
+        if self._has(parts):
+            return
+        fingerprint = corpus.fingerprint(self.splits.guide + self.splits.oracle)
+        self._own_folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self._own_folder}.lock"):  # one process trains, and the others wait
+            if self._has(parts):
+                return
+            print(f"training the models of task '{self.name}' first; this happens once", file=sys.stderr)
+            shipped = paths.MODELS / self.name
+            fits = shipped.is_dir() and folders.read_manifest(shipped, TASK_FILE)["data"] == fingerprint
+            if fits and self.preset_name == "small" and not self._own_folder.exists():
+                draft = shutil.copytree(shipped, f"{self._own_folder}.draft", dirs_exist_ok=True)
+                Path(draft).rename(self._own_folder)
+            train(self.name, preset=self.preset_name, device=self.device)
+        self.__dict__.pop("task", None)
+
+    def _has(self, parts: Collection[str]) -> bool:
+        self.__dict__.pop("task", None)
+        try:
+            return all(map(self.task.has, parts))
+        except CtgenError:
+            return False
+
+    @cached_property
+    def splits(self) -> Splits:
+        preset = self.preset
+        if self.source not in TASKS:
+            preset = replace(preset, rows_per_split=self.task.manifest["settings"]["rows_per_split"])
+        return task_splits(self.name, preset)
+
+    @cached_property
+    def lm(self) -> TransformerLM:
+        return self.task.lm()
+
+    @cached_property
+    def oracle_lm(self) -> TransformerLM:
+        return self.task.lm("oracle-lm")
+
+    def part(self, name: str) -> Guide:
+        if name not in self._parts:
+            self._parts[name] = self.task.guide(name)
+        return self._parts[name]
+
+    def questions(self, split: str, count: int) -> list[Question]:
+        """`split` is "test", "validation", or "openings": the course's own prompts, which need no data."""
+        if split not in self._questions:
+            self._questions[split] = self._all_questions(split)
+        return self._questions[split][:count]
+
+    def _all_questions(self, split: str) -> list[Question]:
+        labels = self.part("oracle").labels
+        if split == "openings":
+            prompts = OPENINGS.read_text(encoding="utf-8").splitlines()
+            owns = [""] * len(prompts)
+        else:
+            examples = getattr(self.splits, split)
+            prompts, owns = [self._prompt(e) for e in examples], [e.label for e in examples]
+        pairs = enumerate(zip(prompts, owns, strict=True))
+        return [Question(prompt, own, labels[i % len(labels)]) for i, (prompt, own) in pairs]
+
+    def _prompt(self, example: Example) -> str:
+        tokens = self.lm.encode(example.title or example.text)
+        if example.title:
+            return self.lm.decode(tokens[:40]) + "\n"
+        return self.lm.decode(tokens[: PROMPT_TOKENS.get(self.name, 6)]).rstrip("\ufffd")  # half a character

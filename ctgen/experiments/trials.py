@@ -1,0 +1,136 @@
+"""A trial is one method on some prompts of one task. It fills one cell of a table, or several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import torch
+
+from ctgen.evaluation.oracles import surprise, verdicts
+from ctgen.experiments.guides import guide_named
+from ctgen.experiments.setups import Question, Setup
+from ctgen.generation import Run
+from ctgen.methods.base import Continuation, Job, Method
+from ctgen.methods.rerank import PROPOSALS, Rerank
+from ctgen.models.cclm import ClassConditionalLM
+
+Row = dict[str, Any]
+
+
+class Cell(NamedTuple):
+    """What the rows of one line of a summary have in common."""
+
+    task: str
+    targets: str  # "own" or "even"; see `Question`
+    guide: str
+    method: str
+    setting: str = ""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way to pick from a pool."""
+
+    cell: Cell
+    chooser: str = "argmax"
+    alpha: float = 1.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """With `choices`, the method is a `Rerank` whose pools are drawn once and serve all of them."""
+
+    cell: Cell
+    method: Method
+    split: str
+    samples: int
+    tokens: int
+    choices: Sequence[Choice] = field(default=(), repr=False)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, self.cell))
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [choice.cell for choice in self.choices] or [self.cell]
+
+    @property
+    def effort(self) -> float:
+        """Roughly the model steps behind one token. It only weighs the estimate of the time left."""
+        method = self.method
+        if isinstance(method, Rerank):
+            return 2 * (method.proposals or PROPOSALS[method.proposer])
+        if hasattr(method, "rollout"):
+            return 30 + 12 * (method.rollout if isinstance(method.rollout, int) else 10)
+        return 60 if hasattr(method, "iterations") else 5
+
+    def job(self, setup: Setup, numbers: Sequence[int], seed: int, batch_size: int | None) -> Job:
+        """Prompt number i has the seed `seed` · 2³² + i, in every trial."""
+        everything = setup.questions(self.split, self.samples)
+        questions, seeds = [everything[i] for i in numbers], [(seed << 32) + i for i in numbers]
+        prompts, targets = [q.prompt for q in questions], [getattr(q, self.cell.targets) for q in questions]
+        guide = guide_named(setup, self.cell.guide)
+        batch_size = batch_size or self._batch_size(setup)
+        return Run(setup.lm, guide, prompts, targets, self.method, self.tokens, seeds, batch_size).job
+
+    def _batch_size(self, setup: Setup) -> int:
+        """The methods' defaults suit distilgpt2. A small model needs more rows to keep a core busy."""
+        default = self.method.default_batch_size
+        if not setup.small:
+            return default
+        return 5 * default if hasattr(self.method, "rollout") else 4 * default
+
+    @torch.no_grad()
+    def run(
+        self, job: Job, questions: Sequence[Question], progress: Callable[[int], object]
+    ) -> Iterator[tuple[int, list[Continuation]]]:
+        """Each request's place in `job`, and its text for each of `cells`, as soon as they are written."""
+        job = replace(job, progress=progress)
+        if not self.choices:
+            yield from ((place, [made]) for place, made in self.method.run(job))
+            return
+        assert isinstance(self.method, Rerank)
+        for place, pool in enumerate(pool for batch in job.batches() for pool in self.method.propose(batch)):
+            targets = [job.guide.label_index(getattr(questions[place], c.cell.targets)) for c in self.choices]
+            picks = [pool.choose(t, c.chooser, c.alpha) for t, c in zip(targets, self.choices, strict=True)]
+            yield place, [Continuation(pool.token_ids[i], pool.lm_evals, len(pool.token_ids)) for i in picks]
+
+    def judge(self, setup: Setup, question: Question, made: Sequence[Continuation]) -> list[Row]:
+        """One prompt at a time, so that not even the rounding depends on other prompts."""
+        lm, prompt, guide = setup.lm, question.prompt, guide_named(setup, self.cell.guide)
+        texts = [lm.continuation(lm.encode(prompt), each.token_ids) for each in made]
+        targets = [getattr(question, cell.targets) for cell in self.cells]
+        right, probability = verdicts(setup.part("oracle"), [prompt + text for text in texts], targets)
+        distinct = sorted(set(texts))
+        total, tokens = surprise(setup.oracle_lm, [prompt] * len(distinct), _fitting(setup, prompt, distinct))
+        log_perplexity = dict(zip(distinct, (total / tokens).tolist(), strict=True))
+        believed = [float("nan")] * len(texts)
+        if not self.choices and not isinstance(guide, ClassConditionalLM):  # those would double the cost
+            believed = verdicts(guide, [prompt + text for text in texts], targets)[1].tolist()
+        return [
+            {
+                "target": targets[i],
+                "text": text,
+                "tokens": len(made[i].token_ids),
+                "accuracy": int(right[i]),
+                "oracle_probability": float(probability[i]),
+                "guide_probability": believed[i],
+                "log_perplexity": log_perplexity[text],
+                "lm_evals": made[i].lm_evals,
+                "guide_evals": made[i].guide_evals,
+            }
+            for i, text in enumerate(texts)
+        ]
+
+
+def _fitting(setup: Setup, prompt: str, texts: Sequence[str]) -> list[str]:
+    """The oracle LM has its own tokens, and may need more of them for stray bytes than it can read."""
+    limit, fitting = setup.oracle_lm.max_length, []
+    for text in texts:
+        while limit and len(setup.oracle_lm.encode(prompt + text)) > limit:
+            text = text[: len(text) * 9 // 10]
+        fitting.append(text)
+    return fitting
