@@ -16,7 +16,7 @@ from scipy import stats
 
 import ctgen
 from ctgen.evaluation.diversity import distinct, self_bleu
-from ctgen.evaluation.statistics import interval, paired_test
+from ctgen.evaluation.statistics import agreement, interval, paired_test
 from tests import tiny
 
 
@@ -83,3 +83,12 @@ def test_the_command_compares_two_runs(command, folders):
     assert "same prompts and targets" in command(*evaluate, "--against", "other.jsonl")[2]
     Path("rerank.jsonl").write_text('{"prompt": "a", "text": " b", "format": 2}\n')
     assert "upgrade ctgen" in command(*evaluate)[2]
+
+
+@given(st.lists(st.lists(st.integers(1, 5), min_size=2, max_size=4), min_size=1, max_size=5))
+def test_agreement_is_one_minus_observed_over_expected_disagreement(items):
+    items = [*items, [1, 2]]
+    every = [rating for item in items for rating in item]
+    observed = sum((a - b) ** 2 / (len(item) - 1) for item in items for a in item for b in item)
+    expected = sum((a - b) ** 2 / (len(every) - 1) for a in every for b in every)
+    assert agreement([*items, [5]]) == pytest.approx(1 - observed / expected)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 RESAMPLES = 9999
 Statistic = Callable[..., Any]  # of a sample, along `axis`
@@ -21,16 +20,17 @@ def interval(values: Sequence[float] | np.ndarray, statistic: Statistic = np.mea
 def paired_test(first: Sequence[float] | np.ndarray, second: Sequence[float] | np.ndarray) -> dict[str, Any]:
     """The mean of first - second, its interval, and the two-sided p of a test that flips each pair's sign."""
     differences = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
-    p = 1.0
-    if np.count_nonzero(differences) > 1:
-        p = stats.permutation_test(
-            (differences[differences != 0],),
-            np.mean,
-            permutation_type="samples",
-            n_resamples=RESAMPLES,
-            batch=500,
-            random_state=0,
-        ).pvalue
+    moved = differences[differences != 0]
+    if every_flip := 2 ** len(moved) <= RESAMPLES:
+        flips = np.arange(2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1
+        sums = (1 - 2 * flips) @ moved
+    else:
+        rng, shape = np.random.default_rng(0), (101, len(moved))
+        sums = np.concatenate(
+            [(1 - 2 * rng.integers(2, size=shape)) @ moved for _ in range(RESAMPLES // 101)]
+        )
+    as_far = abs(sums) >= abs(moved.sum()) - 1e-9 * abs(moved).sum()  # rounding must not break a tie
+    p = as_far.mean() if every_flip else (1 + as_far.sum()) / (1 + RESAMPLES)
     return {"difference": float(differences.mean()), "interval": interval(differences), "p": float(p)}
 
 

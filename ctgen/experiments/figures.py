@@ -47,7 +47,8 @@ def bars_of(cells: DataFrame, metric: str, low: str = "", high: str = "") -> Any
 def plain_log(ax: Axes) -> None:
     """A logarithmic x axis, labelled 10, 20, 50 and not in powers."""
     ax.set_xscale("log")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    low, high = ax.get_xlim()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
 
@@ -68,7 +69,7 @@ def alpha_curve(figure: Figure, tables: Tables) -> None:
 
 
 def guide_colour(guide: str) -> str:
-    return COLOURS["blue" if guide == "calibrated" else "red"]
+    return COLOURS[{"calibrated": "blue", "transformer": "orange"}.get(guide, "red")]
 
 
 def rollout_panel(ax: Axes, summary: DataFrame, metric: str) -> None:
@@ -98,7 +99,7 @@ def rollout_curve(figure: Figure, tables: Tables) -> None:
     low, high = accuracy.get_ylim()
     for ax in (accuracy, theirs):
         ax.set_ylim(min(low, 0.87), max(high, 0.97))
-    figure.legend(*accuracy.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*accuracy.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.suptitle(f"PPL-MCTS by roll-out length: {summary.task[0]}, {summary.samples[0]} prompts")
 
 

@@ -1,7 +1,7 @@
 """Guides that differ in one respect at a time, for asking what makes roll-outs pay.
 
 A name is a kind of guide and perhaps a sharpening, as in "calibrated x4", whose logits are four times as
-large. Before any sharpening, every kind is calibrated on the finished validation texts.
+large. Before any sharpening, every kind but "transformer" is calibrated on whole validation texts.
 """
 
 from collections.abc import Sequence
@@ -83,10 +83,14 @@ def _weak(setup: Setup) -> Guide:
     )
 
 
-def _prefixes(setup: Setup) -> Guide:
-    """The transformer of the task's guide alone, which learned from every prefix."""
+def _transformer(setup: Setup) -> Guide:
+    """The task's guide without its table. It learned from every prefix, and needs no data to build."""
     guide = _small_guide(setup)
-    return _calibrate(setup, HeadGuide(guide.backbone, guide.weight, guide.bias, guide.labels))
+    return HeadGuide(guide.backbone, guide.weight, guide.bias, guide.labels)
+
+
+def _prefixes(setup: Setup) -> Guide:
+    return _calibrate(setup, _transformer(setup))
 
 
 def _finished(setup: Setup) -> Guide:
@@ -103,4 +107,10 @@ def _finished(setup: Setup) -> Guide:
     return _calibrate(setup, load_guide(folder, device=setup.device))
 
 
-KINDS = {"calibrated": _calibrated, "weak": _weak, "prefixes": _prefixes, "finished": _finished}
+KINDS = {
+    "calibrated": _calibrated,
+    "weak": _weak,
+    "transformer": _transformer,
+    "prefixes": _prefixes,
+    "finished": _finished,
+}

@@ -25,6 +25,7 @@ STUDIED_GUIDES = (
     "finished",
     "finished x4",
 )
+ENGLISH_GUIDES = (*CURVE_GUIDES, "transformer")
 ENGLISH_TOKENS, ENGLISH_ROLLOUTS = 15, (0, 3, 5, 10)
 NOISE = 0.02  # about a standard error, on 120 prompts
 GRIDS: dict[str, list[dict[str, Any]]] = {  # mildest first
@@ -96,7 +97,7 @@ def _as_classifiers(tables: Tables, setups: Sequence[Setup]) -> Tables:
 
 def _english_trials(setup: Setup, samples: int) -> list[Trial]:
     task = setup.name
-    cells = [(Cell(task, "even", g, "ppl-mcts", str(k)), k) for g in CURVE_GUIDES for k in ENGLISH_ROLLOUTS]
+    cells = [(Cell(task, "even", g, "ppl-mcts", str(k)), k) for g in ENGLISH_GUIDES for k in ENGLISH_ROLLOUTS]
     return [Trial(cell, PPLMCTS(rollout=k), "openings", samples, ENGLISH_TOKENS) for cell, k in cells]
 
 

@@ -126,4 +126,17 @@ SLIPS = {
         ("iterations - (root_visits - 1)", "torch.full_like(root_visits, iterations)", "Top up"),
     ],
     "lead_is_safe": [("> left", ">= left", "draw"), ("first - second", "first", "second child")],
+    "sharpen": [("* factor", "/ factor", "softens"), ("probs.log()", "probs", "logs first")],
+    "gains": [
+        ("rows - rows[0]", "rows[0] - rows", "reversed"),
+        ("rows[0]", "rows[0].mean()", "own baseline"),
+    ],
+    "flip_test": [
+        ("abs(flipped) >= abs(differences.mean())", "flipped >= differences.mean()", "one-sided"),
+        (">=", ">", "ties"),
+    ],
+    "frontier": [
+        ("no_worse & better", "no_worse", "beats itself"),
+        ("[:, None]) | (", "[:, None]) & (", "ties on one"),
+    ],
 }

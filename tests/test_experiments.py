@@ -1,0 +1,235 @@
+"""`ctgen reproduce` on a made-up data set: its tables, resuming, sharing the work, and bad input."""
+
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ctgen
+from ctgen import paths
+from ctgen.cli.reproduce import EXPERIMENTS
+from ctgen.errors import CtgenError
+from ctgen.experiments import paper, published, reproduce, studies
+from ctgen.experiments.journal import Journal
+from ctgen.experiments.report import KEYS, read_tables
+from ctgen.experiments.setups import NEW_TOKENS, Setup
+from ctgen.training import presets
+from ctgen.training.loop import Schedule
+from tests.test_training import reviews
+
+QUICK = Schedule(1, 1e-3, 256)
+SMALL = replace(presets._SMALL["emotion"], lm=QUICK, cc_lm=QUICK, class_loss=QUICK, guide=QUICK, context=48)
+ROOT = str(Path(ctgen.__file__).parent.parent)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("experiments")
+    (root / "emotion").mkdir()
+    with gzip.open(root / "emotion" / "train.jsonl.gz", "wt") as file:
+        for text, label in reviews(400):
+            print(json.dumps({"text": text, "label": {"good": "joy", "bad": "anger"}[label]}), file=file)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(presets._SMALL, "emotion", SMALL)
+        patch.setenv("CTGEN_DATA_DIR", str(root))
+        patch.setenv("CTGEN_CACHE_DIR", str(root / "cache"))
+        Setup("emotion").provide(["cc-lm"])  # as the first `ctgen reproduce` would
+    return root
+
+
+@pytest.fixture
+def task(trained, monkeypatch):
+    monkeypatch.setenv("CTGEN_DATA_DIR", str(trained))
+    monkeypatch.setitem(presets._SMALL, "emotion", SMALL)
+    return trained / "cache" / "emotion"
+
+
+@pytest.fixture
+def short(monkeypatch):
+    monkeypatch.setitem(NEW_TOKENS, "emotion", 3)
+
+
+def run(command, *arguments, output="out"):
+    status, _, err = command("reproduce", *arguments, "--output", output)
+    assert status == 0, err
+    assert Path(output, "figure.png").read_bytes().startswith(b"\x89PNG")
+    return read_tables(Path(output))
+
+
+def lines_in(folder):
+    return [
+        line for path in Path(folder, "journal").glob("*.jsonl") for line in path.read_text().splitlines()
+    ]
+
+
+def test_the_table_has_every_method_and_its_summary_follows_from_its_rows(command, task, short):
+    tables = run(command, "table", "--task", task, "--samples", 4)
+    summary, rows = tables["summary"], tables["rows"]
+    theirs = set(published.table().query("task == 'emotion'").method)
+    for _, cells in summary.groupby("targets"):
+        assert sorted(cells.name) == sorted([*theirs, "Unguided"])
+    assert list(tables["ranks"].methods) == [15, 15]
+    means = rows.groupby(KEYS, sort=False)[["accuracy", "model_evals"]].mean()
+    assert means.values == pytest.approx(summary[["accuracy", "model_evals"]].values, abs=1e-3)
+    assert "text" not in rows and "prompt" not in rows
+
+    setup = Setup(str(task))
+    questions, method = setup.questions("test", 4), ctgen.Rerank(chooser="sampling")
+    assert [len(setup.lm.encode(q.prompt)) for q in questions] == [4] * 4
+    prompts, targets = [q.prompt for q in questions], ["anger", "joy"] * 2
+    results = ctgen.generate(
+        setup.lm, setup.part("guide"), prompts, targets, method, max_new_tokens=3, seed=range(4)
+    )
+    direct = ctgen.evaluate(results, setup.part("oracle"), setup.oracle_lm)
+    cell = summary.query("targets == 'even' and setting == 'nucleus sampling'").iloc[0]
+    for name in ("accuracy", "oracle_probability", "perplexity", "self_bleu", "model_evals"):
+        assert cell[name] == pytest.approx(direct[name], rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in ("table", "alpha")])
+def test_the_other_experiments_run(name, command, task, short, monkeypatch):
+    monkeypatch.setattr(studies, "ENGLISH_TOKENS", 2)
+    models = ["--task", task] if name != "rollout-english" else []
+    summary = run(command, name, *models, "--samples", 2)["summary"]
+    assert len(summary) == len(reproduce.PLANS[name].trials(Setup("emotion"), 2)) and set(
+        summary.samples
+    ) == {2}
+
+
+def test_the_paper_preset_uses_its_encoder_as_it_is(command, task, short, folders, monkeypatch):
+    tiny_models = {"pretrained_lm": str(folders / "lm"), "pretrained_classifier": str(folders / "guide")}
+    monkeypatch.setattr(presets, "_PAPER", replace(SMALL, ngrams=False, **tiny_models))
+    summary = run(command, "rollout", "--task", "emotion", "--preset", "paper", "--samples", 2)["summary"]
+    assert set(summary.query("method == 'ppl-mcts'").guide) == {"guide", "calibrated"}
+    assert (
+        "leave out --preset paper"
+        in command("reproduce", "guides", "--task", "emotion", "--preset", "paper")[2]
+    )
+
+
+def test_the_tables_settings_are_those_chosen_on_validation_prompts():
+    for row in read_tables(paths.DATA / "results" / "settings")["chosen"].itertuples():
+        method = paper.steering_methods(Setup(row.task))[row.method, row.guide]
+        assert all(
+            getattr(method, k) == float(v) for k, v in (pair.split("=") for pair in row.setting.split())
+        )
+
+
+def test_a_killed_run_of_two_processes_resumes_to_the_rows_of_one(command, task):
+    arguments = ["alpha", "--task", task, "--samples", 12, "--batch-size", 1]
+    whole = run(command, *arguments, "--processes", 1, output="whole")["rows"]
+
+    started = [
+        sys.executable,
+        "-m",
+        "ctgen",
+        "reproduce",
+        *map(str, arguments),
+        "--output=out",
+        "--processes=2",
+    ]
+    with subprocess.Popen(started, env={**os.environ, "PYTHONPATH": ROOT}) as parent:
+        while parent.poll() is None and not lines_in("out"):
+            time.sleep(0.01)
+        helpers = psutil.Process(parent.pid).children()
+        parent.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+    psutil.wait_procs(helpers, timeout=20)
+    assert helpers and all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in helpers)
+    before = lines_in("out")
+    assert 0 < len(before) < 12
+    with open("out/journal/0.jsonl", "a") as file:
+        file.write('{"trial": "cut sh')
+
+    pd.testing.assert_frame_equal(run(command, *arguments, "--processes", 2)["rows"], whole)
+    assert len(lines_in("out")) == 12 and set(before) <= set(lines_in("out"))
+    assert "other seed" in command("reproduce", *arguments, "--output", "out", "--seed", 1)[2]
+
+
+def test_accelerate_shares_the_prompts_among_its_processes(command, task):
+    arguments = ["alpha", "--task", str(task), "--samples", "4"]
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    started = [*launch, "--main_process_port=0", "-m", "ctgen", "reproduce", *arguments, "--output=two"]
+    subprocess.run(started, env={**os.environ, "PYTHONPATH": ROOT}, check=True, timeout=200)
+    assert [[e["sample"] for e in lines] for lines in Journal(Path("two")).by_process()] == [[0, 2], [1, 3]]
+    pd.testing.assert_frame_equal(read_tables(Path("two"))["rows"], run(command, *arguments)["rows"])
+
+
+def test_reuse_takes_identical_trials_only(command, task, short):
+    arguments = ["alpha", "--task", task, "--samples", 2]
+    run(command, *arguments, output="first")
+    run(command, *arguments, "--reuse", "first", "--reuse", "first")
+    assert lines_in("out") == lines_in("first")  # the timings too, so nothing ran again
+    assert "shares no trial" in command("reproduce", *arguments, "--seed", 1, "--reuse", "first")[2]
+    assert paper.ALPHA.trials(Setup("amazon"), 9)[0] in paper.TABLE.trials(Setup("amazon"), 9)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["tabel"], "alpha"),
+        (["alpha", "--samples", 0], "--samples"),
+        (["alpha", "--task", "imdb"], "unknown task"),
+        (["alpha", "--preset", "head"], "small"),
+        (["alpha", "--seed", -1], "--seed"),
+        (["alpha", "--output", "."], "holds no run"),
+        (["alpha", "--output", "notes.txt"], "holds no run"),
+        (["alpha", "--task", "cls"], "cls_fr"),
+    ],
+)
+def test_bad_input_gets_one_line_and_touches_nothing(arguments, message, command, task):
+    Path("notes.txt").write_text("mine")
+    status, _, err = command("reproduce", *arguments)
+    assert status == 2 and message in err and err.count("\n") == 1
+    assert os.listdir() == ["notes.txt"] and Path("notes.txt").read_text() == "mine"
+
+
+@given(st.lists(st.text(max_size=5), min_size=1, max_size=4), st.integers(0, 300))
+def test_a_journal_cut_anywhere_keeps_its_whole_lines(tmp_path_factory, texts, cut):
+    journal = Journal(tmp_path_factory.mktemp("journal"))
+    journal.claim({})
+    entries = [{"trial": "t", "sample": i, "rows": [text]} for i, text in enumerate(texts)]
+    with journal.writer(0) as append:
+        list(map(append, entries))
+    path = journal.lines / "0.jsonl"
+    path.write_bytes(kept := path.read_bytes()[:cut])
+    assert len(journal.entries()) == kept.count(b"\n")
+    with journal.writer(0) as append:
+        list(map(append, entries[len(journal.entries()) :]))
+    assert journal.by_process() == [entries]
+
+
+def test_a_journal_refuses_a_second_writer_and_names_a_damaged_line(tmp_path):
+    journal = Journal(tmp_path / "run")
+    journal.claim({})
+    with journal.writer(0), pytest.raises(CtgenError, match="another run"), journal.writer(0):
+        pass
+    (journal.lines / "0.jsonl").write_text("{}\n")
+    with pytest.raises(CtgenError, match="line 1 is damaged"):
+        journal.entries()
+
+
+@pytest.mark.parametrize(
+    "path", sorted((paths.DATA / "results").glob("*/run.json")), ids=lambda p: p.parent.name
+)
+def test_a_stored_run_holds_no_text_and_was_made_by_todays_settings(path):
+    tables, settings = read_tables(path.parent), json.loads(path.read_text())["settings"]
+    rows, summary = tables["rows"], tables["summary"]
+    assert set(rows.select_dtypes(exclude="number")) == {*KEYS, "prompt_hash", "target"}
+    assert rows.groupby(KEYS, sort=False).accuracy.mean().values == pytest.approx(summary.accuracy, abs=1e-4)
+    plan = reproduce.PLANS[settings["experiment"]]
+    trials = [trial for task in summary.task.unique() for trial in plan.trials(Setup(task), plan.samples)]
+    assert [trial.name for trial in trials] == settings["trials"]
+    for trial in trials:
+        stored = settings["methods"][trial.name]
+        assert all(stored.get(k, v) == v for k, v in vars(trial.method).items() if not callable(v))
