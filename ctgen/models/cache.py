@@ -89,7 +89,7 @@ class SlotCache:
     def fill(self, texts: Texts) -> None:
         """Make the slots of `texts` hold these texts."""
         fingerprints = texts.fingerprints()
-        stale = (self.holds.take(texts.slots) != fingerprints) & texts.mask
+        stale = (self.holds[texts.slots] != fingerprints) & texts.mask
         missing = (stale.cummax(1).values & texts.mask).sum(1)
         # Short steps go apart from new prompts, or each would be padded to a prompt's length.
         few, steps = (FEW, self._compute_in_place) if self.in_place else (1, self._compute)
