@@ -2,17 +2,16 @@
 
 import argparse
 import json
-import platform
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 import ctgen
 from ctgen import course
+from ctgen.experiments.runner import machine
 from ctgen.methods.base import Method
 from ctgen.models.devices import keep_freed_memory
 from ctgen.models.guide import Guide
@@ -78,17 +77,8 @@ class Record:
     """Prints each row as it comes, and keeps `path` up to date."""
 
     def __init__(self, path: Path | None, device: torch.device) -> None:
-        features: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
-        processor = features.get("cpu_name", platform.machine())
-        processor = f"{processor}, {torch.backends.cpu.get_cpu_capability()}"
-        self.path = path
+        self.path, self.machine = path, machine(device)
         self.rows: list[dict[str, Any]] = []
-        self.machine = {
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
-            "threads": torch.get_num_threads(),
-            "torch": torch.__version__,
-            "transformers": transformers.__version__,
-        }
 
     def add(self, **row: Any) -> None:
         print(json.dumps(row, ensure_ascii=False), flush=True)

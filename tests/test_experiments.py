@@ -68,9 +68,9 @@ def run(command, *arguments, output="out"):
 
 
 def lines_in(folder):
-    return [
-        line for path in Path(folder, "journal").glob("*.jsonl") for line in path.read_text().splitlines()
-    ]
+    """Whole lines only: a kill may cut the last one short."""
+    paths = sorted(Path(folder, "journal").glob("*.jsonl"))
+    return [line for path in paths for line in path.read_text().split("\n")[:-1]]
 
 
 def test_the_table_has_every_method_and_its_summary_follows_from_its_rows(command, task, short):
