@@ -65,7 +65,12 @@ def of_targets(log_probs: Tensor, targets: Tensor) -> Tensor:
     return chosen.clamp(max=0)
 
 
+def labels_compete(log_probs: Tensor) -> Tensor:
+    """[M] booleans: there are several labels, and their probabilities sum to 1."""
+    return (log_probs.logsumexp(1).abs() < 1e-3) & (log_probs.shape[1] > 1)
+
+
 def in_class(log_probs: Tensor, targets: Tensor) -> Tensor:
     """[M] booleans: the target is the likeliest label or, where labels do not compete, likelier than not."""
-    compete = (log_probs.logsumexp(1).abs() < 1e-3) & (log_probs.shape[1] > 1)
+    compete = labels_compete(log_probs)
     return torch.where(compete, log_probs.argmax(1) == targets, of_targets(log_probs, targets).exp() > 0.5)

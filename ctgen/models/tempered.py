@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from ctgen.errors import check_number
 from ctgen.models.function import FunctionGuide
-from ctgen.models.guide import Guide, Scorer
+from ctgen.models.guide import Guide, Scorer, labels_compete
 from ctgen.models.lm import LanguageModel, Reader
 
 
 def temper(log_probs: Tensor, temperature: float) -> Tensor:
     """[M, labels]. Where labels do not compete, each has log-odds of its own to divide."""
-    compete = (log_probs.logsumexp(1, keepdim=True).abs() < 1e-3) & (log_probs.shape[1] > 1)
+    compete = labels_compete(log_probs)[:, None]
     each = nn.functional.logsigmoid(log_probs.exp().logit() / temperature)
     return (log_probs / temperature).log_softmax(1).where(compete, each)
 
