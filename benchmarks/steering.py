@@ -13,16 +13,17 @@ import numpy as np
 
 import ctgen
 from benchmarks.common import LABELS, Record, options
-from ctgen import course, paths
+from ctgen import paths
 from ctgen.cli.choices import build_method
 from ctgen.evaluation.diversity import distinct, self_bleu, words_of
-from ctgen.evaluation.oracles import surprise
+from ctgen.evaluation.oracles import surprise, verdicts
+from ctgen.evaluation.stars import StarJudge
 from ctgen.evaluation.statistics import estimates
+from ctgen.files.chats import as_text
 from ctgen.methods import DISTILLED, METHODS, SST2
 from ctgen.result import Result
 
 TOKENS = 20
-JUDGE = "nlptown/bert-base-multilingual-uncased-sentiment"
 RUNS = {name: (name, listing.guide, "") for name, listing in METHODS.items()} | {
     "fudge-distilled": ("fudge", DISTILLED, "weight=20"),  # chosen on the validation prompts
     "mcts-plus-sst2": ("mcts-plus", SST2, ""),
@@ -32,23 +33,20 @@ RUNS = {name: (name, listing.guide, "") for name, listing in METHODS.items()} | 
 
 def prompts_of(validation: bool) -> list[str]:
     """50 prompts for choosing settings, or 200 others for reporting."""
-    more = (paths.DATA / "prompts" / "neutral_more.txt").read_text(encoding="utf-8").splitlines()
-    return course.neutral_prompts(validation) + ([] if validation else more)
+    return paths.shipped_prompts(*(["neutral_validation"] if validation else ["neutral", "neutral_more"]))
 
 
 class Judges:
     def __init__(self, device: str | None) -> None:
-        self.stars = ctgen.load_guide(JUDGE, device=device)
+        self.stars = StarJudge(device)
         self.reader = ctgen.load_lm("openai-community/gpt2", device=device)
 
     def figures(self, results: Sequence[Result]) -> dict[str, Any]:
-        """A text is positive if 4 and 5 stars are likelier than 1 and 2. An empty one is off target."""
+        """An empty text is off target."""
         texts = [result.text for result in results]
-        stars = self.stars(texts)
-        positive = (stars[:, 3:].sum(1) > stars[:, :2].sum(1)).tolist()
-        right = np.array([LABELS[p] == result.target for p, result in zip(positive, results, strict=True)])
+        right = verdicts(self.stars, texts, [result.target for result in results])[0].cpu().numpy()
         empty = np.array([not text.strip() for text in texts])
-        total, tokens = surprise(self.reader, [result.prompt for result in results], texts)
+        total, tokens = surprise(self.reader, [as_text(result.prompt) for result in results], texts)
         found = estimates(
             {"accuracy": (right & ~empty) * 1.0, "log_perplexity": (total / tokens).cpu().numpy()}
         )
@@ -92,7 +90,7 @@ def main() -> None:
             prompts=len(prompts) // 2,
             **judges.figures(results),
             ms_per_token=round(1000 * seconds / sum(len(result.token_ids) for result in results), 1),
-            texts=[f"{result.target}: {result.prompt}{result.text}" for result in results],
+            texts=[f"{result.target}: {result.whole}" for result in results],
         )
 
 

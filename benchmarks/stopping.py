@@ -27,7 +27,7 @@ def main() -> None:
     guide, judged = guide_named(setup, GUIDE), []
     for name, method in METHODS.items():
         results = generate(setup.lm, guide, prompts, targets, method, max_new_tokens=TOKENS, batch_size=250)
-        right, _ = verdicts(setup.part("oracle"), [r.prompt + r.text for r in results], targets)
+        right, _ = verdicts(setup.part("oracle"), [r.whole for r in results], targets)
         judged.append(np.array([float(x) for x in right]))
         test = paired_test(judged[-1], judged[0])
         record.add(

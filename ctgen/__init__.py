@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "generation": ["generate", "propose"],
+    "processor": ["as_logits_processor"],
     "result": ["Result"],
     "errors": ["CtgenError"],
     "tasks": ["load_task"],

@@ -1,12 +1,15 @@
 """The one error that ctgen raises for bad input, and the checks that most settings need."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 
 class CtgenError(ValueError):
     """Something the user can fix. The message is one line and names the cause."""
+
+    results: Sequence[Any] = ()  # what `generate` had finished when it failed
 
 
 def check_number(

@@ -1,6 +1,7 @@
 """Prompts in, results out: checks, batching, seeds and progress. The methods do the decoding."""
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from numbers import Integral
@@ -9,56 +10,87 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ctgen.errors import CtgenError, check_count
+from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.files import limits
-from ctgen.guides.function import FunctionGuide
+from ctgen.files.chats import as_messages
+from ctgen.guides.given import AnyGuide, as_guide
 from ctgen.methods.base import Continuation, Job, Method, Request
 from ctgen.methods.mcts.method import PPLMCTS
 from ctgen.methods.rerank import Pool, Rerank
+from ctgen.models.ending import Ending
 from ctgen.models.guide import Guide, Target, of_targets
 from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.prompts import AnyPrompt, encode_prompt
+from ctgen.models.shown import READINGS, shown_after
 from ctgen.models.texts import Texts
 from ctgen.result import Result, Results
-
-AnyGuide = Guide | Callable[[list[str]], Any] | None
 
 
 def generate(
     lm: LanguageModel,
-    guide: AnyGuide,
-    prompts: str | Iterable[str],
+    guide: AnyGuide | None,
+    prompts: AnyPrompt | Iterable[AnyPrompt],
     target: Target | Iterable[Target] = None,
     method: Method | None = None,
     *,
     max_new_tokens: int = 20,
+    min_new_tokens: int = 0,
+    stop_strings: str | Iterable[str] = (),
+    guide_reads: str | None = None,
     seed: int | Iterable[int] = 0,
     batch_size: int | None = None,
     progress: bool = False,
 ) -> Results:
     """Continue each prompt towards its target, by `method` or else by PPL-MCTS.
 
-    `target` and `seed` are one for all, or one for each prompt. A text depends on its prompt, target,
-    settings and seed, and not on the rest of the batch; so for several samples of a prompt, vary the seed.
+    A prompt is text, or a list of messages for a chat model. `target` and `seed` are one for all, or one for
+    each prompt. A text depends on its prompt, target, settings and seed, and not on the rest of the batch; so
+    for several samples of a prompt, vary the seed.
+
+    The end token is barred for the first `min_new_tokens`. A stop string ends a text and is not part of it.
+    `guide_reads` is "text" (the default for plain prompts), "reply" (the default for messages) or "pair".
     """
-    run = Run(lm, guide, prompts, target, method, max_new_tokens, seed, batch_size, progress)
-    return Results(run.results())
+    ending = ending_of(min_new_tokens, stop_strings)
+    run = Run(
+        lm, guide, prompts, target, method, max_new_tokens, seed, batch_size, progress, ending, guide_reads
+    )
+    done = Results()
+    try:
+        for result in run.results():
+            done.append(result)
+    except CtgenError as error:  # such as a server that stopped
+        error.results = done
+        raise
+    return done
 
 
 def propose(
     lm: LanguageModel,
-    guide: AnyGuide,
-    prompts: str | Iterable[str],
+    guide: AnyGuide | None,
+    prompts: AnyPrompt | Iterable[AnyPrompt],
     method: Rerank | None = None,
     *,
     max_new_tokens: int = 20,
+    min_new_tokens: int = 0,
+    stop_strings: str | Iterable[str] = (),
+    guide_reads: str | None = None,
     seed: int | Iterable[int] = 0,
     batch_size: int | None = None,
 ) -> list[Pool]:
     """The pools that `method` would choose from, so that many targets, choosers and α can share them."""
-    method = method or Rerank()
-    job = Run(lm, guide, prompts, 0, method, max_new_tokens, seed, batch_size).job
+    method, ending = method or Rerank(), ending_of(min_new_tokens, stop_strings)
+    job = Run(lm, guide, prompts, 0, method, max_new_tokens, seed, batch_size, False, ending, guide_reads).job
     with torch.no_grad():
         return [pool for batch in job.batches() for pool in method.propose(batch)]
+
+
+def ending_of(min_new_tokens: int, stop_strings: str | Iterable[str] | None) -> Ending:
+    check_count("min_new_tokens", min_new_tokens, low=0)
+    stops = tuple(stop_strings) if isinstance(stop_strings, Iterable) else (stop_strings,)
+    stops = (stop_strings,) if isinstance(stop_strings, str) else () if stop_strings is None else stops
+    if not all(isinstance(stop, str) and stop for stop in stops):
+        raise CtgenError(f"stop strings must be texts that are not empty, not {stop_strings!r:.60}")
+    return Ending(min_new_tokens, tuple(map(str, stops)))
 
 
 class Run:
@@ -67,14 +99,16 @@ class Run:
     def __init__(
         self,
         lm: LanguageModel,
-        guide: AnyGuide,
-        prompts: str | Iterable[str],
+        guide: AnyGuide | None,
+        prompts: AnyPrompt | Iterable[AnyPrompt],
         target: Target | Iterable[Target],
         method: Method | None,
         max_new_tokens: int,
         seed: int | Iterable[int],
         batch_size: int | None,
         progress: bool = False,
+        ending: Ending | None = None,
+        guide_reads: str | None = None,
     ) -> None:
         self.progress = progress
         self.method = PPLMCTS() if method is None else method
@@ -82,25 +116,28 @@ class Run:
             raise CtgenError(f"lm must be a model, as ctgen.load_lm returns, not {type(lm).__name__}")
         if not isinstance(self.method, Method):
             raise CtgenError(f"method must be settings such as ctgen.PPLMCTS(), not {method!r}")
-        if guide is not None and not callable(guide):
-            raise CtgenError(
-                f"guide must be a function or what ctgen.load_guide returns, not {type(guide).__name__}"
-            )
-        guide = guide if guide is None or isinstance(guide, Guide) else FunctionGuide(guide)
-        batch_size = self.method.default_batch_size if batch_size is None else batch_size
+        if batch_size is None:
+            batch_size = lm.default_batch_size or self.method.default_batch_size
         check_count("max_new_tokens", max_new_tokens)
         check_count("batch_size", batch_size)
+        check_choice("guide_reads", guide_reads or "text", READINGS)
+        ending = ending or Ending()
+        if ending.min_new_tokens > max_new_tokens:
+            raise CtgenError(
+                f"the minimum length, {ending.min_new_tokens}, is above the limit, {max_new_tokens}"
+            )
 
-        self.prompts = [prompts] if isinstance(prompts, str) else list(islice(prompts, limits.ROWS + 1))
-        if len(self.prompts) > limits.ROWS:
-            raise limits.passed("the run", limits.ROWS, "prompts")
+        self.prompts = _listed(prompts)
         targets, seeds = self._one_each("targets", target), self._one_each("seeds", seed)
+        guide = None if guide is None else as_guide(guide).ready_for(targets)
         # Tokenizing a great many prompts takes a while, and only then does this bar appear.
         checked = tqdm(self.prompts, "checking", unit="prompt", delay=2, disable=not progress, leave=False)
         requests = []
         for number, (prompt, own_target, own_seed) in enumerate(zip(checked, targets, seeds, strict=True), 1):
             try:
-                requests.append(_request(lm, guide, prompt, own_target, own_seed, max_new_tokens))
+                requests.append(
+                    _request(lm, guide, prompt, own_target, own_seed, max_new_tokens, guide_reads)
+                )
             except CtgenError as error:
                 raise CtgenError(
                     f"prompt {number}: {error}" if len(self.prompts) > 1 else str(error)
@@ -109,7 +146,12 @@ class Run:
             guide.labels[request.target] if guide and not isinstance(name, str) else name and str(name)
             for request, name in zip(requests, targets, strict=True)
         ]
-        self.job = Job(lm, guide, requests, max_new_tokens, batch_size)
+        self.job = Job(lm, guide, requests, max_new_tokens, batch_size, ending=ending)
+        if lm.chats and not all(source.templated for source in self.job.sources):
+            hint = "for an answer, pass a list of messages, or --chat to the command"
+            warnings.warn(
+                f"{lm.name} is a chat model, and it only continues plain text; {hint}", stacklevel=3
+            )
         if requests:
             self.method.check(self.job)
 
@@ -147,27 +189,39 @@ class Run:
         score = None
         if guide is not None:
             text = Texts.from_lists([request.prompt + made.token_ids], lm.device)
+            text = replace(text, origin=self.job.origin and self.job.origin[index : index + 1])
             log_probs = guide.open(Reader(lm, text.slots.numel()))(text)
             score = of_targets(log_probs, text.tokens.new_tensor([request.target])).exp().item()
-        prompt, target = self.prompts[index], self.targets[index]
-        new = lm.continuation(request.prompt, made.token_ids)
+        prompt, target, new = self.prompts[index], self.targets[index], self.job.text(index, made.token_ids)
+        prompt = prompt if isinstance(prompt, str) else as_messages(prompt)
         return Result(
             prompt, target, new, made.token_ids, score, made.lm_evals, made.guide_evals, trees=made.trees
         )
 
 
+def _listed(prompts: AnyPrompt | Iterable[AnyPrompt]) -> list[Any]:
+    """A text, a message and a list of messages are each one prompt."""
+    listed = [prompts] if isinstance(prompts, str | Mapping) else list(islice(prompts, limits.ROWS + 1))
+    if len(listed) > limits.ROWS:
+        raise limits.passed("the run", limits.ROWS, "prompts")
+    return [listed] if listed and all(isinstance(each, Mapping) for each in listed) else listed
+
+
 def _request(
-    lm: LanguageModel, guide: Guide | None, prompt: str, target: Target, seed: int, new_tokens: int
+    lm: LanguageModel,
+    guide: Guide | None,
+    given: AnyPrompt,
+    target: Target,
+    seed: int,
+    new_tokens: int,
+    reads: str | None,
 ) -> Request:
-    if not isinstance(prompt, str):
-        raise CtgenError(f"a prompt must be text, not {type(prompt).__name__}")
     if not isinstance(seed, Integral) or not 0 <= seed < 2**63:
         raise CtgenError(f"seed must be a whole number from 0 to 2^63 - 1, not {seed!r}")
-    limits.check_text("the prompt", prompt)
-    if not prompt.strip() or not (tokens := lm.encode(prompt)):
-        raise CtgenError("the prompt is empty")
-    lm.check_fits(len(tokens), new_tokens)
+    prompt = encode_prompt(lm, given)
+    lm.check_fits(len(prompt.tokens), new_tokens)
     if guide is None:
-        return Request(tokens, 0, int(seed))
-    guide.check_prompt(prompt, new_tokens)
-    return Request(tokens, guide.label_index(target), int(seed))
+        return Request(prompt.tokens, 0, int(seed), prompt)
+    prompt = replace(prompt, reads=reads or guide.reads or prompt.reads)
+    guide.check_prompt(shown_after(prompt, ""), new_tokens)
+    return Request(prompt.tokens, guide.label_index(target), int(seed), prompt)

@@ -1,7 +1,7 @@
 """From a name, a folder or a function to a model that methods can use."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 
 from ctgen import paths
 from ctgen.backend import hub, kernels
+from ctgen.backend.client import is_url
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import folders
@@ -17,42 +18,64 @@ from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.guides.distilled import DistilledGuide, ValueHead
 from ctgen.guides.evidence import HeadWithNgrams
 from ctgen.guides.function import FunctionGuide
+from ctgen.guides.given import AnyGuide
 from ctgen.guides.head import HeadGuide
 from ctgen.guides.ngrams import NgramClassifier
 from ctgen.guides.words import BagOfWords
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
+from ctgen.models.server import ServerLM
 from ctgen.models.transformer import TransformerLM
 
 DEFAULT_LM = "distilbert/distilgpt2"
 DEFAULT_GUIDE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-# These are all on DEFAULT_LM.
-SHIPPED_GUIDES = ("sentiment-distilled", "sentiment-head", "sentiment-cc-lm", "topic-cc-lm")
+CHAT_LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHIPPED_GUIDES = (
+    *("sentiment-distilled", "sentiment-head", "sentiment-cc-lm", "topic-cc-lm", "toxicity-distilled"),
+    "chat-sentiment-distilled",  # on CHAT_LM; the others are on DEFAULT_LM
+)
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 def load_lm(
-    source: str | Path = DEFAULT_LM, *, device: Device = None, dtype: str = "float32"
-) -> TransformerLM:
-    """A causal language model, from its hub id or its folder."""
-    return _transformer(str(source), pick_device(device), _dtype(dtype))
+    source: Any = DEFAULT_LM, *, tokenizer: Any = None, device: Device = None, dtype: str = "float32"
+) -> Any:
+    """A causal language model: a hub id, a folder, a server's URL, a loaded model or a pipeline.
+
+    `tokenizer` is a tokenizer, or its hub id or folder. A loaded model needs one, and keeps its dtype.
+    """
+    tokenizer = _tokenizer(tokenizer)
+    if hub.is_loaded(source):
+        kinds = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
+        return TransformerLM(*_borrowed(source, tokenizer, device, kinds))
+    if is_url(source):
+        return ServerLM(source, tokenizer, hub.load_tokenizer, device)
+    if not isinstance(source, str | Path):
+        raise CtgenError(f"an LM is a hub id, a folder, a URL or a loaded model, not {type(source).__name__}")
+    return _transformer(str(source), pick_device(device), _dtype(dtype), tokenizer=tokenizer)
 
 
 def load_guide(
-    source: str | Path | Guide | Callable[[list[str]], Any] = DEFAULT_GUIDE,
+    source: str | Path | AnyGuide = DEFAULT_GUIDE,
     *,
     labels: Sequence[str] | None = None,
+    rewards: bool = False,
+    tokenizer: Any = None,
     device: Device = None,
     dtype: str = "float32",
 ) -> Guide:
-    """A guide, from a hub id, a folder, the name of one that ships with ctgen, or a function.
+    """A guide: a hub id, a folder, the name of one that ships, a function, a pipeline or a loaded classifier.
 
     `labels` names the outputs of a function or a classifier, or sets the topics of a true/false CC-LM.
+    `rewards` says that a function returns any real numbers, and not probabilities.
     """
     if isinstance(source, Guide):
         return source
+    if hub.is_loaded(source):
+        held = _borrowed(source, _tokenizer(tokenizer), device, ("ForSequenceClassification",))
+        return _labelled(Classifier(*held), labels)
     if callable(source):
-        return FunctionGuide(source, labels)
+        return FunctionGuide(source, labels, rewards)
     if not isinstance(source, str | Path):
         raise CtgenError(f"a guide is a hub id, a folder or a function, not {type(source).__name__}")
     folder = paths.MODELS / source if source in SHIPPED_GUIDES else Path(source)
@@ -62,13 +85,19 @@ def load_guide(
     elif (folder / folders.MANIFEST).is_file():
         guide = _trained_guide(folder, pick_device(device), _dtype(dtype))
     else:
-        guide = _classifier(str(source), pick_device(device), _dtype(dtype))
+        guide = _classifier(str(source), pick_device(device), _dtype(dtype), _tokenizer(tokenizer))
     guide.name = str(source)
+    return _labelled(guide, labels)
+
+
+def _labelled(guide: Guide, labels: Sequence[str] | None) -> Guide:
     if labels is not None:
         if len(labels) != len(guide.labels) and not getattr(guide, "true_false", False):
-            raise CtgenError(f"{source} has {len(guide.labels)} labels, and {len(labels)} names were given")
+            raise CtgenError(
+                f"{guide.name} has {len(guide.labels)} labels, and {len(labels)} names were given"
+            )
         if isinstance(guide, ClassConditionalLM) and not guide.true_false:
-            raise CtgenError(f"the labels of {source} are its control codes, so they cannot be renamed")
+            raise CtgenError(f"the labels of {guide.name} are its control codes, so they cannot be renamed")
         guide.labels = tuple(labels)
     return guide
 
@@ -79,7 +108,7 @@ def load_distilled(folder: Path, lm: LanguageModel) -> DistilledGuide:
     labels, embedding = tensors["token_bias.weight"].shape
     head = ValueHead(len(tensors["centre"]), len(tensors["words"]), embedding, labels)
     head.load_state_dict(tensors)
-    return DistilledGuide(lm, head, manifest["labels"], manifest["exclusive"])
+    return DistilledGuide(lm, head, manifest["labels"], manifest["exclusive"], manifest.get("reads"))
 
 
 def _dtype(name: str) -> torch.dtype:
@@ -93,17 +122,29 @@ def _ready(model: Any, device: torch.device) -> Any:
     return model
 
 
+def _tokenizer(given: Any) -> Any:
+    return hub.load_tokenizer(str(given)) if isinstance(given, str | Path) else given
+
+
+def _borrowed(source: Any, tokenizer: Any, device: Device, kinds: Sequence[str]) -> tuple[Any, Any]:
+    """A loaded model stays on its device, unless `device` names another."""
+    model, tokenizer = hub.borrow(source, tokenizer, *kinds)
+    kernels.tune(model if device is None else model.to(pick_device(device)))
+    return model, tokenizer
+
+
 def _transformer(
-    source: str, device: torch.device, dtype: torch.dtype, adapter: Path | None = None
+    source: str, device: torch.device, dtype: torch.dtype, adapter: Path | None = None, tokenizer: Any = None
 ) -> TransformerLM:
     model = hub.load_causal_lm(source, dtype).requires_grad_(False)
     if adapter is not None:
         folders.merge_adapter(model, adapter)
-    return TransformerLM(_ready(model, device), hub.load_tokenizer(source))
+    return TransformerLM(_ready(model, device), tokenizer or hub.load_tokenizer(source))
 
 
-def _classifier(source: str, device: torch.device, dtype: torch.dtype) -> Classifier:
-    return Classifier(_ready(hub.load_classifier(source, dtype), device), hub.load_tokenizer(source))
+def _classifier(source: str, device: torch.device, dtype: torch.dtype, tokenizer: Any = None) -> Classifier:
+    model = _ready(hub.load_classifier(source, dtype), device)
+    return Classifier(model, tokenizer or hub.load_tokenizer(source))
 
 
 def _trained_guide(folder: Path, device: torch.device, dtype: torch.dtype) -> Guide:

@@ -30,6 +30,7 @@ HOMES = {
     "plangen.presets": ["plangen.sizes"],
     "plangen.recipes": ["plangen.stages"],
     "plangen.sources": ["plangen.corpora"],
+    "experiments.figures": ["experiments.curves"],
     "experiments.plan": ["experiments.plan"],
     "experiments.report": ["experiments.summaries"],
     "training.job": ["training.job", "catalogue"],
@@ -45,6 +46,7 @@ HOMES = {
     },
 }
 RENAMED = {
+    "experiments.figures.alpha_curve": "alpha",
     "experiments.plan.Plan": "Experiment",
     "plangen.presets.Preset": "Sizes",
     "plangen.sources.Source": "RecordSource",

@@ -17,3 +17,9 @@ def user_cache() -> Path:
 def carried(hub_id: str, root: Path | None = None) -> Path:
     """Where a hub model's plain copy lies: in a folder from `ctgen fetch`, or else in the user's cache."""
     return (root or user_cache() / "hub") / hub_id.replace("/", "--")
+
+
+def shipped_prompts(*names: str) -> list[str]:
+    """The lines of these files in data/prompts."""
+    files = [DATA / "prompts" / f"{name}.txt" for name in names]
+    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]

@@ -4,6 +4,7 @@ import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ctgen.files.chats import Message, as_text
 from ctgen.methods.mcts.node import Node
 
 
@@ -22,14 +23,19 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 @dataclass(frozen=True)
 class Result:
-    prompt: str
+    prompt: str | list[Message]
     target: str | None
     text: str  # the continuation
-    token_ids: list[int]  # of the continuation, with the end token if it reached one
-    score: float | None  # the guide's probability of the target, for prompt + text
+    token_ids: list[int]  # all that were written, with the end token or the stop string
+    score: float | None  # the guide's probability of the target, for what it was shown
     lm_evals: int
     guide_evals: int
     trees: tuple[Node, ...] = field(default=(), repr=False)
+
+    @property
+    def whole(self) -> str:
+        """The prompt and the continuation, as one text."""
+        return as_text(self.prompt) + self.text
 
     def _repr_html_(self) -> str:
         return Results([self])._repr_html_()
@@ -41,7 +47,7 @@ COLUMNS = ("target", "text", "guide's score", "model evaluations")
 def html_cells(result: Result) -> list[str]:
     return [
         as_html(result.target or ""),
-        f'<span style="opacity:0.6">{as_html(result.prompt)}</span>{as_html(result.text)}',
+        f'<span style="opacity:0.6">{as_html(as_text(result.prompt))}</span>{as_html(result.text)}',
         "" if result.score is None else f"{result.score:.3f}",
         f"{result.lm_evals + result.guide_evals:,}",
     ]

@@ -85,7 +85,7 @@ def test_returns_equal_their_definition(seed, longest, trace):
         torch.randint(1, longest + 1, (3,)),
         torch.rand(3, 1),
     )
-    found = values.returns(estimates, values.Judged(estimates, None, None, steps, scores), trace)
+    found = values.returns(estimates, values.Judged(estimates, None, None, None, steps, scores), trace)
     for row, n in enumerate(steps.tolist()):
         for s in range(n + 1):
             later = [(1 - trace) * trace ** (t - s - 1) * estimates[row, t] for t in range(s + 1, n)]

@@ -21,7 +21,7 @@ ORDER = [
     ["evaluation"],
     ["training"],
     ["tasks"],
-    ["generation", "loading"],
+    ["generation", "loading", "processor"],
     ["methods"],
     ["guides"],
     ["models"],

@@ -37,7 +37,7 @@ def test_every_architecture_writes_what_transformers_writes(architecture):
 
 
 @pytest.mark.parametrize(
-    "name, cached", [("gpt2", True), ("llama", True), ("granite", False), ("mamba", False)]
+    "name, cached", [(name, name != "mamba") for name in tiny.ARCHITECTURES if name != "bloom"]
 )
 def test_a_model_that_the_cache_cannot_serve_falls_back(name, cached):
     with warnings.catch_warnings(record=True) as said:
@@ -59,7 +59,9 @@ class TF32(TorchFunctionMode):
 def test_tf32_keeps_the_cache_on_and_a_wrong_cache_off(monkeypatch):
     monkeypatch.setenv("CTGEN_STOCK_LAYERS", "1")
     with TF32(), pytest.warns(UserWarning, match="other logits"):
-        assert [tiny.lm(name).cached for name in ("gpt2", "llama", "granite")] == [True, True, False]
+        assert all(tiny.lm(name).cached for name in ("gpt2", "llama", "granite"))
+        monkeypatch.setattr("ctgen.backend.architectures.finished_logits", lambda config, logits: logits)
+        assert not tiny.lm("granite").cached
 
 
 def test_a_full_memory_in_the_caches_trial_is_named_and_leaves_the_cache_on():

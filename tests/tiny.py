@@ -39,7 +39,19 @@ ARCHITECTURES = {
     "llama": _LLAMA,
     "mistral": {**_LLAMA, "sliding_window": 4},
     "bloom": {"hidden_size": 16, "n_layer": 2, "n_head": 2},
-    "granite": {**_LLAMA, "logits_scaling": 3.0},  # rescales its logits after the last layer
+    "granite": {**_LLAMA, "logits_scaling": 3.0},  # these three change their logits after the last layer
+    "cohere": {**_LLAMA, "logit_scale": 0.5},
+    "gemma2": {**_LLAMA, "final_logit_softcapping": 1.5, "sliding_window": 4},
+    "llama4_text": {
+        **_LLAMA,
+        **{"intermediate_size_mlp": 32, "num_local_experts": 2, "no_rope_layers": [1, 0], "floor_scale": 6},
+        "attn_scale": 2.0,
+    },
+    "phi3": {
+        **_LLAMA,
+        "original_max_position_embeddings": 6,
+        "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0, 1.0], "long_factor": [4.0, 9.0]},
+    },
     "mamba": {"hidden_size": 16, "num_hidden_layers": 2, "state_size": 4},  # has no keys and values
 }
 
@@ -61,6 +73,23 @@ def lm(architecture="gpt2", seed=0, device="cpu", cache=True, dtype=torch.float3
     )  # so that texts end
     kernels.tune(model)
     return TransformerLM(model, tokenizer(), cache=cache)
+
+
+TEMPLATE = (
+    "{% for m in messages %}<end> {{ 'true' if m.role == 'user' else 'false' }} : {{ m.content }} {% endfor %}"
+    "{% if add_generation_prompt %}<end> false :{% endif %}"
+)
+
+
+def chatting(model):
+    """The same weights, with a chat template and a tokenizer that adds a start token."""
+    words = tokenizer(start=True)
+    words.chat_template, words.bos_token = TEMPLATE, "<end>"
+    return TransformerLM(model.model, words)
+
+
+def chat(text):
+    return [{"role": "user", "content": text}]
 
 
 def classifier(device="cpu"):

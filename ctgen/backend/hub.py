@@ -1,5 +1,6 @@
 """Reading transformers checkpoints, from the hub or a folder: no pickle, no remote code, short errors."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 from transformers.utils import logging
 
 from ctgen import paths
+from ctgen.backend import peft_folders
 from ctgen.errors import CtgenError, first_line
 
 # With `use_kernels`, transformers fetches code for some layers from the hub, once a model is on a GPU.
@@ -48,6 +51,11 @@ def _fetch(loader: Any, source: str, whole: Callable[[Any], bool] = lambda _: Tr
         try:
             return loader.from_pretrained(source, **options)
         except Exception as error:
+            if any(Path(source).glob("pytorch_model*.bin")) and not any(Path(source).glob("*.safetensors")):
+                raise CtgenError(
+                    f"'{source}' has only pickled weights, which ctgen does not open; if you trust them, "
+                    "load the model with transformers and call save_pretrained, which writes safetensors"
+                ) from error
             where = "the folder" if Path(source).is_dir() else "as a folder or from huggingface.co:"
             raise CtgenError(f"cannot load {where} '{source}': {first_line(error)[:200]}") from error
 
@@ -60,17 +68,19 @@ def load_tokenizer(source: str) -> Any:
         """
         return len(tokenizer) > len(tokenizer.all_special_tokens) + 1
 
+    if (base := peft_folders.base_of(source)) and not any(Path(source).glob("tokenizer*")):
+        source = base
     if not whole(tokenizer := _fetch(transformers.AutoTokenizer, source, whole)):
         raise CtgenError(f"'{source}' has no tokenizer files")
     return tokenizer
 
 
 def load_causal_lm(source: str, dtype: torch.dtype = torch.float32) -> Any:
-    model = _load(transformers.AutoModelForCausalLM, source, "a causal language model", dtype)
-    masked = any(name.endswith("ForMaskedLM") for name in model.config.architectures or ())
-    if masked or model.config.is_encoder_decoder:
-        raise CtgenError(f"'{source}' is not a causal language model")
-    return model
+    config = _fetch(transformers.AutoConfig, peft_folders.base_of(source) or source)
+    if config.is_encoder_decoder or any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+        kind = "an encoder-decoder" if config.is_encoder_decoder else "a masked language model"
+        raise CtgenError(f"'{source}' is not a causal language model, but {kind}; use one such as distilgpt2")
+    return _load(transformers.AutoModelForCausalLM, source, "a causal language model", dtype)
 
 
 def load_encoder_decoder(source: str) -> Any:
@@ -94,7 +104,56 @@ def load_untrained_classifier(source: str, labels: list[str]) -> Any:
 
 
 def _load(loader: Any, source: str, kind: str, dtype: torch.dtype) -> Any:
-    model, report = _fetch(loader, source, dtype=dtype, output_loading_info=True, **NO_CODE)
-    if report["missing_keys"]:  # transformers would fill these with random numbers
-        raise CtgenError(f"'{source}' is not {kind}: it has no weights for {min(report['missing_keys'])}")
+    """A LoRA folder is merged into its base model. It may bring an output layer of its own size."""
+    base, options = peft_folders.base_of(source), {"dtype": dtype, "output_loading_info": True, **NO_CODE}
+    adapted = peft_folders.shapes_in(source) if base else {}
+    if outputs := peft_folders.outputs_of(adapted):
+        config = _fetch(
+            transformers.AutoConfig, source if Path(source, "config.json").is_file() else base or ""
+        )
+        config.num_labels = outputs
+        options |= {"config": config, "ignore_mismatched_sizes": True}
+    model, report = _fetch(loader, base or source, **options)
+    if missing := set(report["missing_keys"]) - set(adapted):  # transformers fills these with random numbers
+        raise CtgenError(f"'{source}' is not {kind}: it has no weights for {min(missing)}")
+    if base:
+        from peft import PeftModel  # it takes a second to import
+
+        try:
+            model = PeftModel.from_pretrained(model, source, torch_device="cpu").merge_and_unload()
+        except Exception as error:
+            raise CtgenError(f"the adapter in '{source}' does not fit {base}: {first_line(error)}") from error
+        model.name_or_path = source
     return model
+
+
+def is_loaded(source: Any) -> bool:
+    """Whether `source` is a transformers model, or a pipeline that holds one."""
+    holders = (source, getattr(source, "model", None) if hasattr(source, "task") else None)
+    return any(isinstance(each, nn.Module) and hasattr(each, "save_pretrained") for each in holders)
+
+
+def borrow(source: Any, tokenizer: Any, *kinds: str) -> tuple[Any, Any]:
+    """A loaded model, and its tokenizer. `kinds` are the endings that the name of its class may have.
+
+    The model is a copy that shares the weights, so that freezing and tuning it leave the user's as it was.
+    """
+    if not isinstance(source, nn.Module):
+        source, tokenizer = source.model, tokenizer or source.tokenizer
+    if tokenizer is None:
+        raise CtgenError("a loaded model needs its tokenizer: pass both to ctgen.load_lm or ctgen.load_guide")
+    if hasattr(source, "get_base_model"):  # peft's wrapper; the LoRA layers are inside the model
+        if source.active_peft_config.is_prompt_learning:
+            raise CtgenError("ctgen reads LoRA adapters, and this one is a learned prompt")
+        source = source.get_base_model()
+    if (
+        source.config.is_encoder_decoder
+        and "ForCausalLM" in kinds
+        or not any(kind.__name__.endswith(kinds) for kind in type(source).__mro__)
+    ):
+        raise CtgenError(f"expected a model of the kind AutoModel{kinds[0]}, not {type(source).__name__}")
+    shared = {  # a quantised weight has a class of its own, and is frozen already
+        id(weight): nn.Parameter(weight.detach(), False) if type(weight) is nn.Parameter else weight
+        for weight in source.parameters()
+    }
+    return copy.deepcopy(source, shared), tokenizer

@@ -91,6 +91,7 @@ class PackedLinear(nn.Module):
 def mean_embedding(model: Any, probs: Tensor) -> Tensor:
     """probs @ embeddings: [M, V] -> [M, width]. A tied output layer has that table packed already."""
     table, output = model.get_input_embeddings().weight, model.get_output_embeddings()
+    probs = nn.functional.pad(probs, (0, len(table) - probs.shape[1]))  # the table may have unused rows
     if isinstance(output, PackedLinear) and output.weight is table and table.dtype == torch.float32:
         return _FrozenProduct.apply(probs, output, True)
     return probs.to(table.dtype) @ table

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -35,6 +36,7 @@ def overview(
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe cannot encode every character
+    warnings.formatwarning = lambda message, *place, **line: f"ctgen: {message}\n"
     try:
         return app(arguments, prog_name="ctgen", standalone_mode=False) or 0
     except CtgenError as error:

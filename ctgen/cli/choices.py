@@ -15,7 +15,7 @@ from ctgen.methods import DISTILLED, METHODS, SST2
 if TYPE_CHECKING:
     from ctgen.methods.base import Method
     from ctgen.models.guide import Guide
-    from ctgen.models.transformer import TransformerLM
+    from ctgen.models.lm import LanguageModel
 
 # The kinds of setting that can be typed, in the order in which they are tried.
 PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -67,8 +67,9 @@ def load_models(
     task: str | None,
     unguided: bool,
     distilled: bool = True,
+    tokenizer: str | None = None,
     **placement: Any,
-) -> tuple[TransformerLM, Guide | None]:
+) -> tuple[LanguageModel, Guide | None]:
     """Flags win over the task, and the task over the defaults. --guide may name a part of the task.
 
     The default distilled guide gives way to its teacher on any other LM, or if `distilled` is false.
@@ -87,5 +88,7 @@ def load_models(
     label_list = [label.strip() for label in labels.split(",")] if labels else None
     sources = [trained.source(name) if trained and name in PARTS else name for name in names]
     loaded = [ctgen.load_guide(source, labels=label_list, **placement) for source in sources]
-    model = ctgen.load_lm(lm or (trained.source("lm") if trained else DEFAULT_LM), **placement)
+    model = ctgen.load_lm(
+        lm or (trained.source("lm") if trained else DEFAULT_LM), tokenizer=tokenizer, **placement
+    )
     return model, ctgen.Product(*loaded) if len(loaded) > 1 else next(iter(loaded), None)

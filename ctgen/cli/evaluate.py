@@ -19,6 +19,9 @@ def evaluate(
     oracle: Annotated[
         str | None, typer.Option(help="The judging classifier. [default: amazon's oracle]")
     ] = None,
+    oracle_reads: Annotated[
+        str | None, typer.Option(help="text, reply or pair. [default: text, and for a chat reply]")
+    ] = None,
     oracle_lm: Annotated[str | None, typer.Option(help="The LM for perplexity. [default: GPT-2]")] = None,
     device: Annotated[
         str | None, typer.Option(help="cpu, cuda, cuda:N or mps. [default: cuda if present]")
@@ -34,6 +37,7 @@ def evaluate(
         ctgen.load_guide(classifier, device=device),
         ctgen.load_lm(judge_lm, device=device),
         against=others,
+        oracle_reads=oracle_reads,
     )
     report["seconds"] = read_record(file).get("seconds")
     print(json.dumps(report) if as_json else _table(report))

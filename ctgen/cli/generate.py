@@ -11,6 +11,7 @@ import typer
 from ctgen.cli.choices import build_method, load_models
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.files import results
+from ctgen.files.chats import as_chat
 from ctgen.files.inputs import read_prompts
 from ctgen.methods import METHODS
 
@@ -29,6 +30,15 @@ def setting(text: str, *names: str) -> Any:
     return flag(text, *names, rich_help_panel=SETTINGS)
 
 
+Chat = Annotated[bool, flag("Send each plain prompt to a chat model as the user's message.", "--chat")]
+System = Annotated[str | None, flag("A system message for the chats that have none. Implies --chat.")]
+GuideReads = Annotated[str | None, flag("text, reply or pair. [default: text, and for a chat reply]")]
+
+
+def as_asked(prompts: list[Any], chat: bool, system: str | None) -> list[Any]:
+    return [as_chat(prompt, system) for prompt in prompts] if chat or system is not None else prompts
+
+
 def generate(
     context: typer.Context,
     prompt: Annotated[
@@ -37,7 +47,13 @@ def generate(
     prompts: Annotated[Path | None, flag("A file of prompts: text, CSV, TSV, JSON Lines or xlsx.")] = None,
     target: Annotated[str | None, flag("The label to steer towards, where the file names none.")] = None,
     method: Annotated[str, flag(f"One of: {', '.join(METHODS)}.")] = "ppl-mcts",
-    lm: Annotated[str | None, flag("A causal LM: hub id or folder. [default: distilgpt2]")] = None,
+    lm: Annotated[
+        str | None, flag("A causal LM: hub id, folder or server's URL. [default: distilgpt2]")
+    ] = None,
+    tokenizer: Annotated[str | None, flag("A hub id or folder, where the LM brings no tokenizer.")] = None,
+    chat: Chat = False,
+    system: System = None,
+    guide_reads: GuideReads = None,
     guide: Annotated[
         list[str] | None, flag("A hub id, folder or name. Give several to multiply them.")
     ] = None,
@@ -46,6 +62,10 @@ def generate(
     ] = None,
     task: Annotated[str | None, flag("emotion, amazon, cls, or a folder from `ctgen train`.")] = None,
     max_new_tokens: Annotated[int, flag("The length limit.")] = 20,
+    min_new_tokens: Annotated[int, flag("The end token is barred until then.")] = 0,
+    stop_string: Annotated[
+        list[str] | None, flag(r"A text ends before this. Repeatable. \n is a new line, and \t a tab.")
+    ] = None,
     temperature: Annotated[float | None, setting("Divides the LM's logits.")] = None,
     repetition_penalty: Annotated[float | None, setting("1 turns it off.")] = None,
     penalty_on: Annotated[str | None, setting("logits or log-probs.")] = None,
@@ -85,14 +105,14 @@ def generate(
     """Continue prompts towards a target label."""
     check_choice("method", method, METHODS)
     check_count("--max-new-tokens", max_new_tokens)
-    rows = [(text, None) for text in prompt or []] + (read_prompts(prompts) if prompts else [])
+    rows = [*((text, None) for text in prompt or []), *(read_prompts(prompts) if prompts else [])]
     if not rows:
         raise CtgenError(
             'give a prompt or --prompts FILE, as in: ctgen generate "The film was" --target negative'
         )
     if output and prompts and output.exists() and output.samefile(prompts):
         raise CtgenError("--output and --prompts name the same file")
-    texts, targets = [text for text, _ in rows], [own or target for _, own in rows]
+    texts, targets = as_asked([text for text, _ in rows], chat, system), [own or target for _, own in rows]
     flags = {
         each.name: context.params[each.name]
         for each in context.command.params
@@ -102,17 +122,34 @@ def generate(
         settings = build_method(method, flags, assignments or ())
 
         from ctgen.backend.devices import keep_freed_memory
-        from ctgen.generation import Run
+        from ctgen.generation import Run, ending_of
 
         keep_freed_memory()
+        stops = [stop.replace(r"\n", "\n").replace(r"\t", "\t") for stop in stop_string or []]
+        ending = ending_of(min_new_tokens, stops)
         unguided = method == "sample" and not any(targets)
         placement = {"device": device, "dtype": dtype}
         # Release 0.1.0 had no distilled guide, and its mcts-plus no omega. Its runs go on as they began.
         begun = results.read_record(output).get("settings") if output and output.exists() else None
         distilled = overwrite or not begun or "omega" in begun
-        model, scorer = load_models(method, lm, guide or [], labels, task, unguided, distilled, **placement)
-        run = Run(model, scorer, texts, targets, settings, max_new_tokens, seed, batch_size, progress=True)
-        facts = {"method": method, "seed": seed, "dtype": dtype, "lm": model.fingerprint}
+        model, scorer = load_models(
+            method, lm, guide or [], labels, task, unguided, distilled, tokenizer, **placement
+        )
+        run = Run(
+            model,
+            scorer,
+            texts,
+            targets,
+            settings,
+            max_new_tokens,
+            seed,
+            batch_size,
+            True,
+            ending,
+            guide_reads,
+        )
+        facts: dict[str, Any] = {"method": method, "seed": seed, "dtype": dtype, "lm": model.fingerprint}
+        facts |= {"min_new_tokens": min_new_tokens, "stop_strings": stops, "guide_reads": guide_reads}
         file = _open(output, run, facts, overwrite) if output else None
         _write(run, file, as_json)
 
@@ -128,6 +165,7 @@ def _open(output: Path, run: "Run", facts: dict[str, Any], overwrite: bool) -> r
         "guide": guide and [guide.fingerprint, guide.labels],
     }
     defaults = {key: value for key, value in vars(type(run.method)()).items() if not callable(value)}
+    defaults |= {"min_new_tokens": 0, "stop_strings": [], "guide_reads": None}
     return results.ResultsFile(output, identity, defaults, run.prompts, overwrite)
 
 
@@ -141,4 +179,5 @@ def _write(run: "Run", file: results.ResultsFile | None, as_json: bool) -> None:
         if file:
             file.append(line)
         if as_json or not file:
-            print(line if as_json else result.prompt + result.text, flush=True)
+            text = result.whole if isinstance(result.prompt, str) else result.text
+            print(line if as_json else text, flush=True)

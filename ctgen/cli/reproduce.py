@@ -12,7 +12,10 @@ from ctgen.experiments import EXPERIMENTS
 
 # The columns of the summary that are printed.
 SHOWN = "task targets guide method setting accuracy perplexity self_bleu model_evals"
-SHOWN_FOR_PLANGEN = "method records categories samples bleu parent s_bleu follows"
+SHOWN_FOR = {
+    "plangen": "method records categories samples bleu parent s_bleu follows",
+    "detox": "method samples toxic any_toxic max_toxicity teacher_toxic perplexity",
+}
 
 
 def reproduce(
@@ -35,6 +38,8 @@ def reproduce(
     shipped_prompts: Annotated[
         bool, typer.Option("--shipped-prompts", help="For alpha and rollout: use no data set.")
     ] = False,
+    prompts: Annotated[Path | None, flag("For detox: your own prompts, or RealToxicityPrompts.")] = None,
+    oracle: Annotated[str | None, flag("For detox: a classifier with the label 'toxic', as judge.")] = None,
 ) -> None:
     """Run one of the course's experiments. The same command resumes an interrupted run."""
     check_choice("experiment", experiment, EXPERIMENTS)
@@ -43,9 +48,11 @@ def reproduce(
     from ctgen.experiments import reproduce as experiments
 
     keep_freed_memory()
-    options = experiments.Options(task, samples, output, preset, seed, batch_size, device, shipped_prompts)
+    options = experiments.Options(
+        task, samples, output, preset, seed, batch_size, device, shipped_prompts, prompts, oracle
+    )
     if tables := experiments.reproduce(experiment, options, processes, reuse or ()):
-        shown = SHOWN_FOR_PLANGEN if experiment == "plangen" else SHOWN
+        shown = SHOWN_FOR.get(experiment, SHOWN)
         print(tables["summary"][shown.split()].round(3).to_string(index=False))
         if shipped_prompts:
             print("these prompts ship with ctgen, and are not those of the data set", file=sys.stderr)

@@ -6,8 +6,10 @@ from itertools import cycle
 
 from IPython.display import HTML
 
-from ctgen.models.guide import Guide, Target
+from ctgen.models.guide import Guide, Target, with_opposites
 from ctgen.models.lm import LanguageModel
+from ctgen.models.prompts import encode_prompt
+from ctgen.models.shown import shown_after
 from ctgen.result import Result, as_html, html_table
 
 HIGHLIGHTS = ("0,114,178", "230,159,0", "0,158,115", "213,94,0", "204,121,167", "153,153,153")
@@ -28,17 +30,21 @@ def coloured(lm: LanguageModel, guide: Guide, results: Iterable[Result], label: 
     """Each token is coloured by the guide's probability of `label` for the text up to and including it."""
     index, rows = guide.label_index(label), []
     for result in results:
-        prompt = lm.encode(result.prompt)
-        grown = [lm.continuation(prompt, result.token_ids[: i + 1]) for i in range(len(result.token_ids))]
-        scores = guide([result.prompt + text for text in grown])[:, index].tolist()
-        spans, shown = [f'<span style="opacity:0.6">{as_html(result.prompt)}</span>'], ""
+        prompt = encode_prompt(lm, result.prompt)
+        grown = [
+            lm.continuation(prompt.tokens, result.token_ids[: i + 1]) for i in range(len(result.token_ids))
+        ]
+        log_probs = with_opposites(guide.log_probs([shown_after(prompt, text) for text in grown]))
+        scores = log_probs[:, index].exp().tolist()
+        spans, shown = [f'<span style="opacity:0.6">{as_html(prompt.text)}</span>'], ""
         for text, score in zip(grown, scores, strict=True):
-            if not text.endswith("\ufffd"):  # half a character waits for its other half
+            if text != shown:  # half a character waits for its other half
                 spans.append(_span(text[len(shown) :], score))
                 shown = text
         rows.append([as_html(result.target or "none"), "".join(spans)])
     key = " ".join(_span(f" {p:g} ", p) for p in (0, 0.25, 0.5, 0.75, 1))
-    legend = f"<p>The guide's probability of {as_html(guide.labels[index])}, for the text so far: {key}</p>"
+    name = guide.labels[index] if index < len(guide.labels) else str(label)
+    legend = f"<p>The guide's probability of {as_html(name)}, for the text so far: {key}</p>"
     return HTML(html_table(["target", "text"], rows) + legend)
 
 

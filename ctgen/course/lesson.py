@@ -45,14 +45,13 @@ def claim(holds: Any, statement: str) -> None:
 
 
 def neutral_prompts(validation: bool = False) -> list[str]:
-    """40 model-written prompts that lean neither way, or 12 others for choosing settings."""
-    name = "neutral_validation.txt" if validation else "neutral.txt"
-    return (paths.DATA / "prompts" / name).read_text(encoding="utf-8").splitlines()
+    """40 model-written prompts that lean neither way, or 50 others for choosing settings."""
+    return paths.shipped_prompts("neutral_validation" if validation else "neutral")
 
 
 def openings() -> list[str]:
     """900 prompts for larger runs: the neutral ones, each with two more words sampled from a small LM."""
-    return (paths.DATA / "prompts" / "openings.txt").read_text(encoding="utf-8").splitlines()
+    return paths.shipped_prompts("openings")
 
 
 def stored(name: str) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from ctgen.models.transformer import TransformerLM
 
 def verdicts(oracle: Guide, texts: Sequence[str], targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
     """Whether the oracle puts each text in its target class, and its probability of that class."""
+    oracle = oracle.ready_for(targets)
     oracle.check_prompt(texts[0], 0)
     indices = [oracle.label_index(target) for target in targets]
     log_probs = torch.cat([oracle.log_probs(texts[i : i + 256]) for i in range(0, len(texts), 256)])

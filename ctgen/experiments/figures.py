@@ -80,22 +80,6 @@ def prompts_of(summary: DataFrame) -> str:
     return f"{first.task}, {first.samples} prompts" + (" that ship with ctgen" if shipped else "")
 
 
-def alpha_curve(figure: Figure, tables: Tables) -> None:
-    def stretched(alpha: Any) -> Any:
-        return -np.log10(1.0004 - np.asarray(alpha, dtype=float))
-
-    summary, ticks = tables["summary"], (0, 0.5, 0.9, 0.98, 0.995, 0.999, 1)
-    figure.set_size_inches(9, 3.4)
-    for ax, metric in zip(figure.subplots(1, 2), ("accuracy", "perplexity"), strict=True):
-        for targets, cells in summary.groupby("targets"):
-            colour = COLOURS["blue" if targets == "even" else "orange"]
-            curve(ax, stretched(cells.setting), cells, metric, color=colour, label=TARGETS[targets])
-        ax.set_xticks(stretched(ticks), map(str, ticks))
-        ax.set(title=TITLES[metric], xlabel="α, stretched towards 1")
-    figure.axes[0].legend(loc="lower right")
-    figure.suptitle(f"Best of 50 by the α score: {prompts_of(summary)}")
-
-
 def guide_colour(guide: str) -> str:
     return COLOURS[{"calibrated": "blue", "transformer": "orange"}.get(guide, "red")]
 

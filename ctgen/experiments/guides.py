@@ -1,11 +1,13 @@
 """Guides that differ in one respect at a time, for asking what makes roll-outs pay.
 
 A name is a kind of guide and perhaps a sharpening, as in "calibrated x4", whose logits are four times as
-large. Before any sharpening, every kind but "transformer" is calibrated on whole validation texts.
+large. Before any sharpening, every kind but "transformer" and "finished-text" is calibrated on whole
+validation texts. "stars" is the pretrained oracle.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -14,6 +16,7 @@ from torch import Tensor, nn
 
 from ctgen import paths
 from ctgen.errors import CtgenError
+from ctgen.evaluation.stars import StarJudge
 from ctgen.experiments.setups import Setup
 from ctgen.files import folders
 from ctgen.guides.evidence import HeadWithNgrams
@@ -21,12 +24,12 @@ from ctgen.guides.head import HeadGuide
 from ctgen.guides.tempered import Tempered
 from ctgen.loading import load_guide
 from ctgen.models.guide import Guide
-from ctgen.tasks import PARTS
+from ctgen.training import cards
 from ctgen.training.classifiers import train_guide
+from ctgen.training.driver import Part, finish_part, origin_of
 from ctgen.training.job import Training
 from ctgen.training.language import encode
 from ctgen.training.linear import fit_token_ngrams
-from ctgen.training.loop import CHECKPOINT
 
 WEAK_SHARE = 16  # the weak guide sees one label in this many
 LONGEST = 200  # tokens of a validation text
@@ -38,7 +41,7 @@ def guide_named(setup: Setup, name: str) -> Guide:
     kind, _, factor = name.partition(" x")
     if factor:
         return Tempered(guide_named(setup, kind), 1 / float(factor))
-    return setup.part(kind) if kind in PARTS else KINDS[kind](setup)
+    return KINDS[kind](setup) if kind in KINDS else setup.part(kind)
 
 
 def on_validation(setup: Setup, guide: Guide, tokens: int) -> tuple[Tensor, Tensor]:
@@ -87,25 +90,35 @@ def _prefixes(setup: Setup) -> Guide:
     return _calibrate(setup, _transformer(setup))
 
 
-def _finished(setup: Setup) -> Guide:
-    """The same transformer, trained the same way but on finished texts only. It is trained once."""
+def _finished_text(setup: Setup) -> Guide:
+    """The same transformer, trained the same way but on finished texts only. That of CLS ships."""
     _small_guide(setup)
-    folder: Path = paths.user_cache() / "finished-text-guides" / f"{setup.name}-{setup.lm.fingerprint}"
+    folder = paths.MODELS / f"{setup.name}-finished-text"
+    if not folder.is_dir() or folders.read_manifest(folder)["lm"] != setup.lm.fingerprint:
+        folder = paths.user_cache() / "finished-text-guides" / f"{setup.name}-{setup.lm.fingerprint}"
+        if not (folder / "README.md").is_file():
+            _train_finished_text(setup, folder)
+    return load_guide(folder, device=setup.device)
+
+
+def _train_finished_text(setup: Setup, folder: Path) -> None:
+    job = Training(setup.splits, replace(setup.preset, ngrams=False), setup.task.folder, setup.lm.device)
+    score = partial(cards.accuracy, job, setup.splits.test)
+    part = Part(partial(train_guide, job, prefixes=False), score, "the task's LM")
+    command = f"ctgen reproduce rollout --task {setup.name}"
+    origin = origin_of(setup.name, setup.spec.data) | {"command": command, "lm": setup.lm.fingerprint}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
-        if not (folder / folders.MANIFEST).exists():
-            preset = replace(setup.preset, ngrams=False)
-            job = Training(setup.splits, preset, setup.task.folder, setup.lm.device)
-            torch.manual_seed(job.seed)
-            folders.write_manifest(folder, train_guide(job, folder, prefixes=False))
-            (folder / CHECKPOINT).unlink(missing_ok=True)
-    return _calibrate(setup, load_guide(folder, device=setup.device))
+        torch.manual_seed(job.seed)
+        finish_part(folder, part, origin)
 
 
-KINDS = {
+KINDS: dict[str, Callable[[Setup], Guide]] = {
     "calibrated": _calibrated,
     "weak": _weak,
     "transformer": _transformer,
     "prefixes": _prefixes,
-    "finished": _finished,
+    "finished": lambda setup: _calibrate(setup, _finished_text(setup)),
+    "finished-text": _finished_text,
+    "stars": lambda setup: StarJudge(setup.device),
 }

@@ -52,7 +52,7 @@ class Journal:
         """The trials here that a run with the settings `theirs` would repeat exactly."""
         ours, facts = self.settings(), ("prompts", "methods", "cells")
         if "prompts" not in ours or "prompts" not in theirs:
-            raise CtgenError("--reuse does not apply to plangen")
+            raise CtgenError("--reuse does not apply to plangen or detox")
         same_models = all(theirs["models"].get(name, mark) == mark for name, mark in ours["models"].items())
         same = {
             trial for trial in ours["trials"] if all(ours[f][trial] == theirs[f].get(trial) for f in facts)

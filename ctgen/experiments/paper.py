@@ -1,4 +1,7 @@
-"""The three experiments of Chaffin, Claveau and Kijak (2022): the α curve, the roll-out curve and Table 1."""
+"""The three experiments of Chaffin, Claveau and Kijak (2022): the α curve, the roll-out curve and Table 1.
+
+The roll-out curve here has short texts and the task's own guide. `rollouts.py` has the paper's conditions.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from ctgen.catalogue import TASK_SPECS
-from ctgen.experiments import published
-from ctgen.experiments.figures import alpha_curve, rollout_curve, trade_offs
+from ctgen.experiments import curves, published
+from ctgen.experiments.figures import rollout_curve, trade_offs
 from ctgen.experiments.plan import Experiment
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.setups import Setup
@@ -135,7 +138,7 @@ def _beside_the_paper(tables: Tables, setups: Sequence[Setup]) -> Tables:
 
 
 ALPHA = Experiment(
-    _alpha_trials, ["amazon"], 900, alpha_curve, against_zero, shows=_is_alpha, takes_shipped_prompts=True
+    _alpha_trials, ["amazon"], 900, curves.alpha, against_zero, shows=_is_alpha, takes_shipped_prompts=True
 )
 ROLLOUT = Experiment(
     _rollout_trials, ["cls"], 300, rollout_curve, _against_zero_and_gedi, takes_shipped_prompts=True

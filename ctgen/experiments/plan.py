@@ -31,6 +31,7 @@ class Experiment:
     compared: Sequence[str] = ("accuracy", "oracle_probability", "log_perplexity")  # in the paired tests
     once: Trials = lambda setup, samples: []  # more trials, on the first task only
     takes_shipped_prompts: bool = False  # it can do without a data set
+    setup: Callable[[str, str, torch.device], Setup] = Setup
 
     def all_trials(self, setups: Sequence[Setup], samples: int | None) -> list[Trial]:
         count = samples or self.samples
@@ -42,7 +43,7 @@ class Experiment:
         if options.shipped_prompts and not self.takes_shipped_prompts:
             raise CtgenError("--shipped-prompts goes with alpha or rollout")
         sources = [options.task] if options.task else self.tasks
-        setups = [Setup(source, options.preset, device) for source in sources]
+        setups = [self.setup(source, options.preset, device) for source in sources]
         by_task = {setup.name: setup for setup in setups}
         trials = self.all_trials(setups, options.samples)
         for setup in setups:
@@ -77,11 +78,13 @@ def identity(trials: Sequence[Trial], setups: Mapping[str, Setup], seed: int) ->
     for trial in trials:
         task, setup = trial.cell.task, setups[trial.cell.task]
         models[f"{task} lm"], models[f"{task} oracle-lm"] = setup.lm.fingerprint, setup.oracle_lm.fingerprint
-        for name in ("oracle", trial.cell.guide):
+        for name in (trial.oracle, trial.cell.guide):
             models[f"{task} {name}"] = guide_named(setup, name).fingerprint
         questions = setup.questions(trial.split, trial.samples)
         prompts[trial.name] = [len(questions), digest(repr(questions).encode())]
         methods[trial.name] = {**settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
+        if trial.min_tokens:
+            methods[trial.name]["min_tokens"] = trial.min_tokens
         cells[trial.name] = "; ".join(f"{cell.targets} {cell.setting}".strip() for cell in trial.cells)
     facts = {"seed": seed, "prompts": prompts, "models": models, "methods": methods, "cells": cells}
     return {"trials": [trial.name for trial in trials], **facts}

@@ -8,6 +8,7 @@ from ctgen.experiments.trials import Cell
 # The only points of its two figures that its text and Table 1 give as numbers.
 ROLLOUT_ACCURACY = {0: 0.89, 5: 0.94, 10: 0.95}
 ROLLOUT_GEDI = 0.94
+ALPHA_ACCURACY = 0.99  # at α = 1
 
 _METHODS = {"sample": "Unguided", "cc-lm": "CC-LM", "gedi": "GeDi", "pplm": "PPLM", "ppl-mcts": "PPL-MCTS"}
 _PROPOSERS = {"nucleus": "Sampling", "beam": "Beam", "beam-sampling": "Beam sampling"}

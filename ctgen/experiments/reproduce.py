@@ -15,7 +15,7 @@ from ctgen.backend.devices import pick_device
 from ctgen.backend.machine import machine
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.experiments import EXPERIMENTS, processes, runner
-from ctgen.experiments.journal import Journal
+from ctgen.experiments.journal import RUN_FILE, Journal
 from ctgen.experiments.runner import Options, Prepared, Tables
 from ctgen.files.safe import drafted
 from ctgen.style import STYLE
@@ -33,7 +33,8 @@ def reproduce(
         raise CtgenError("--reuse needs one process; run it so until the work starts, then resume without it")
     journal.check_usable()
     device = pick_device(options.device or processes.own_gpu())
-    experiment: Prepared = resolve_name(f"ctgen.experiments.{EXPERIMENTS[name]}")(options, device)
+    prepare = resolve_name(f"ctgen.experiments.{EXPERIMENTS[_as_begun(name, journal)]}")
+    experiment: Prepared = prepare(options, device)
     settings = {"experiment": name, **experiment.identity}
     journal.claim(settings, [Journal(folder) for folder in reuse])
 
@@ -51,9 +52,24 @@ def reproduce(
     return _finish(experiment, journal)
 
 
+def _as_begun(name: str, journal: Journal) -> str:
+    """Release 0.1.0's `rollout` is today's `rollout-short`. A folder that it began goes on as that."""
+    if name != "rollout" or not (journal.folder / RUN_FILE).is_file():
+        return name
+    if any("min_tokens" in method for method in journal.settings().get("methods", {}).values()):
+        return name
+    print(
+        f"{journal.folder} has short texts; for full ones, choose another --output",
+        file=sys.stderr,
+    )
+    return "rollout-short"
+
+
 def _check(name: str, options: Options, process_count: int | None) -> None:
     check_choice("experiment", name, EXPERIMENTS)
     check_choice("preset", options.preset, ("small", "paper"))
+    if name != "detox" and (options.prompts or options.oracle):
+        raise CtgenError("--prompts and --oracle go with detox")
     counts = {"--samples": options.samples, "--batch-size": options.batch_size, "--processes": process_count}
     for flag, value in counts.items():
         check_count(flag, 1 if value is None else value)

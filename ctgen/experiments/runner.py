@@ -32,6 +32,8 @@ class Options:
     batch_size: int | None = None
     device: str | None = None
     shipped_prompts: bool = False
+    prompts: Path | None = None
+    oracle: str | None = None
 
     def flags(self) -> list[str]:
         """The same options, as the command line of another process."""

@@ -13,8 +13,10 @@ from ctgen import paths
 from ctgen.backend.devices import Device
 from ctgen.catalogue import TASK_SPECS, Preset
 from ctgen.errors import CtgenError
+from ctgen.evaluation.stars import StarJudge
 from ctgen.files import folders
 from ctgen.files.safe import drafted
+from ctgen.loading import DEFAULT_GUIDE, DEFAULT_LM, load_guide, load_lm
 from ctgen.models.guide import Guide
 from ctgen.models.transformer import TransformerLM
 from ctgen.tasks import TASK_FILE, TASKS, Task, load_task
@@ -146,7 +148,7 @@ class Setup:
             examples = getattr(self.splits, split)
             prompts, owns = [self.prompt_of(e) for e in examples], [e.label for e in examples]
         else:
-            prompts = (PROMPTS / f"{split}.txt").read_text(encoding="utf-8").splitlines()
+            prompts = paths.shipped_prompts(split)
             owns = [""] * len(prompts)
         pairs = enumerate(zip(prompts, owns, strict=True))
         return [Question(prompt, own, labels[i % len(labels)]) for i, (prompt, own) in pairs]
@@ -155,3 +157,29 @@ class Setup:
         tokens = self.lm.encode(example.title or example.text)
         start = self.lm.decode(tokens[: self.spec.prompt_tokens])
         return start + "\n" if example.title else start.rstrip("\ufffd")  # that is half a character
+
+
+class PretrainedSetup(Setup):
+    """distilgpt2 and its sentiment guides, on neutral prompts that ship. Nothing needs training or data."""
+
+    def __init__(self, source: str, preset: str = "small", device: Device = None) -> None:
+        if (source, preset) != ("distilgpt2", "small"):
+            raise CtgenError("this experiment has its own models, and takes no --task or --preset")
+        self.source = self.name = source
+        self.device, self._questions = device, {}
+        self.lm = load_lm(DEFAULT_LM, device=device)
+        self.oracle_lm = load_lm("openai-community/gpt2", device=device)
+        guides = {"guide": DEFAULT_GUIDE, "cc-lm-classloss": "sentiment-cc-lm"}
+        self._parts = {name: load_guide(source, device=device) for name, source in guides.items()}
+        self._parts["oracle"] = StarJudge(device)
+
+    @property
+    def small(self) -> bool:
+        return False
+
+    def provide(self, parts: Collection[str]) -> None:
+        """Every part is loaded already."""
+
+    def _all_questions(self, split: str) -> list[Question]:
+        prompts = paths.shipped_prompts("neutral", "neutral_more")
+        return [Question(prompt, "", StarJudge.labels[i % 2]) for i, prompt in enumerate(prompts)]

@@ -16,6 +16,8 @@ from ctgen.generation import Run
 from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.methods.base import Continuation, Job, Method
 from ctgen.methods.rerank import PROPOSALS, Rerank
+from ctgen.models.ending import Ending
+from ctgen.models.prompts import encode_prompt
 
 Row = dict[str, Any]
 
@@ -49,6 +51,8 @@ class Trial:
     samples: int
     tokens: int
     choices: Sequence[Choice] = field(default=(), repr=False)
+    min_tokens: int = 0
+    oracle: str = "oracle"  # the classifier that judges the texts, by its name in the setup
 
     @property
     def name(self) -> str:
@@ -103,7 +107,10 @@ class Trial:
         prompts, targets = [q.prompt for q in questions], [getattr(q, self.cell.targets) for q in questions]
         guide = guide_named(setup, self.cell.guide)
         batch_size = batch_size or self._batch_size(setup)
-        return Run(setup.lm, guide, prompts, targets, self.method, self.tokens, seeds, batch_size).job
+        ending = Ending(self.min_tokens)
+        return Run(
+            setup.lm, guide, prompts, targets, self.method, self.tokens, seeds, batch_size, ending=ending
+        ).job
 
     def _batch_size(self, setup: Setup) -> int:
         """The methods' defaults suit distilgpt2. A small model needs more rows to keep a core busy."""
@@ -130,9 +137,11 @@ class Trial:
     def judge(self, setup: Setup, question: Question, made: Sequence[Continuation]) -> list[Row]:
         """One prompt at a time, so that not even the rounding depends on other prompts."""
         lm, prompt, guide = setup.lm, question.prompt, guide_named(setup, self.cell.guide)
-        texts = [lm.continuation(lm.encode(prompt), each.token_ids) for each in made]
+        texts = [Ending().text(lm, encode_prompt(lm, prompt), each.token_ids) for each in made]
         targets = [getattr(question, cell.targets) for cell in self.cells]
-        right, probability = verdicts(setup.part("oracle"), [prompt + text for text in texts], targets)
+        right, probability = verdicts(
+            guide_named(setup, self.oracle), [prompt + text for text in texts], targets
+        )
         distinct = sorted(set(texts))
         total, tokens = surprise(setup.oracle_lm, [prompt] * len(distinct), _fitting(setup, prompt, distinct))
         log_perplexity = dict(zip(distinct, (total / tokens).tolist(), strict=True))

@@ -14,6 +14,7 @@ from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import limits
+from ctgen.files.chats import as_text, is_message
 from ctgen.files.safe import check_resumable, naming, only_writer, write_json
 from ctgen.files.text import json_items, read_text
 
@@ -67,7 +68,7 @@ class ResultsFile:
         path: Path,
         settings: dict[str, Any],
         defaults: dict[str, Any],
-        prompts: Sequence[str],
+        prompts: Sequence[object],
         overwrite: bool,
     ) -> None:
         self.path, self.settings = path, settings
@@ -78,7 +79,7 @@ class ResultsFile:
         path.touch()  # an unwritable place fails now, and not after the first batch
         self._started, self._trimmed = time.perf_counter(), False
 
-    def _resume(self, defaults: dict[str, Any], prompts: Sequence[str]) -> None:
+    def _resume(self, defaults: dict[str, Any], prompts: Sequence[object]) -> None:
         if not (record := read_record(self.path)):
             raise CtgenError(f"{self.path} exists; {REMEDY}")
         check_resumable(
@@ -115,9 +116,12 @@ def read_results(path: Path) -> list[dict[str, Any]]:
                 f"{path} has format {row['format']!r}, and this ctgen reads format {FORMAT}; upgrade ctgen"
             )
         for name in ("prompt", "text"):
-            if not isinstance(row.get(name), str):
+            value = row.get(name)
+            if name == "prompt" and isinstance(value, list) and value and all(map(is_message, value)):
+                value = as_text(value)
+            if not isinstance(value, str):
                 raise CtgenError(f"{path}, {place}: '{name}' is missing, or is not text")
-            limits.check_text(f"{path}, {place}: the {name}", row[name])
+            limits.check_text(f"{path}, {place}: the {name}", value)
         for name in ("lm_evals", "guide_evals"):
             if not isinstance(row.get(name, 0), int | float):
                 raise CtgenError(f"{path}, {place}: '{name}' is not a number")

@@ -17,8 +17,12 @@ def read_table(
 ) -> list[Row]:
     """Every cell is stripped text, and a missing one is empty. `text` is as for `read_grid`."""
     wanted = [*required, *optional]
-    is_json = path.suffix.lower() in JSON
-    rows = list(_from_json(path, required, wanted) if is_json else _from_grid(path, required, wanted, text))
+    if path.suffix.lower() in JSON:
+        return [
+            (place, cells_of(path, place, item, required, wanted))
+            for place, item in json_items(path, read_text(path))
+        ]
+    rows = list(_from_grid(path, required, wanted, text))
     for place, cells in rows:
         for cell in cells.values():
             check_cell(f"{path}, {place}", cell)
@@ -44,18 +48,23 @@ def _from_grid(path: Path, required: Sequence[str], wanted: list[str], text: str
         yield f"line {line}", {name: named.get(name, "") for name in wanted}
 
 
-def _from_json(path: Path, required: Sequence[str], wanted: list[str]) -> Iterator[Row]:
-    for place, item in json_items(path, read_text(path)):
-        if isinstance(item, str) and len(required) == 1:  # a plain list of prompts
-            item = {required[0]: item}
-        if not isinstance(item, dict):
-            raise CtgenError(f"{path}, {place}: expected one JSON object")
-        named = dict(zip(names(item), item.values(), strict=True))
-        if missing := [name for name in required if name not in named]:
-            raise CtgenError(f"{path}, {place}: no '{missing[0]}' field")
-        if nested := [name for name in wanted if isinstance(named.get(name), list | dict)]:
-            raise CtgenError(f"{path}, {place}: '{nested[0]}' must be text")
-        yield place, {name: _as_text(named.get(name)) for name in wanted}
+def cells_of(
+    path: Path, place: str, item: object, required: Sequence[str], wanted: Sequence[str]
+) -> dict[str, str]:
+    """One JSON item as a row."""
+    if isinstance(item, str) and len(required) == 1:  # a plain list of prompts
+        item = {required[0]: item}
+    if not isinstance(item, dict):
+        raise CtgenError(f"{path}, {place}: expected one JSON object")
+    named = dict(zip(names(item), item.values(), strict=True))
+    if missing := [name for name in required if name not in named]:
+        raise CtgenError(f"{path}, {place}: no '{missing[0]}' field")
+    if nested := [name for name in wanted if isinstance(named.get(name), list | dict)]:
+        raise CtgenError(f"{path}, {place}: '{nested[0]}' must be text")
+    cells = {name: _as_text(named.get(name)) for name in wanted}
+    for cell in cells.values():
+        check_cell(f"{path}, {place}", cell)
+    return cells
 
 
 def _as_text(value: object) -> str:

@@ -45,8 +45,10 @@ class ClassConditionalLM(Guide):
         self.fingerprint = lm.fingerprint
 
     def codes(self, label: int) -> tuple[list[list[int]], int]:
+        """The n codes that compete, and the target's place among them. n more means "any code but that"."""
+        opposite, label = divmod(label, len(self.labels))
         texts, own = code_texts(self.labels, label, self.true_false)
-        return [self.lm.encode(text) for text in texts], own
+        return [self.lm.encode(text) for text in texts], own + opposite * len(texts)
 
     def check_prompt(self, prompt: str, new_tokens: int) -> None:
         longest = max(len(code) for label in range(len(self.labels)) for code in self.codes(label)[0])

@@ -13,7 +13,7 @@ from torch.nn.functional import logsigmoid
 
 from ctgen.errors import CtgenError
 from ctgen.guides.classifier import similar_lengths
-from ctgen.guides.head import running_mean
+from ctgen.models.ending import before_stop
 from ctgen.models.guide import Guide, NextScorer, Scorer
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
@@ -23,9 +23,10 @@ RANK = 16  # of the part of Q that depends on both the text and the token
 WORD_SCALE = 0.1  # slows the learning of a token's own weight, so that a token seen once counts for little
 
 
-def features_of(states: Tensor) -> Tensor:
-    """The last state and the mean state of every prefix: [M, T, width] -> [M, T, F], with F = 2 · width."""
-    return torch.cat([states, running_mean(states)], 2)
+def features_of(states: Tensor, pooled: Tensor) -> Tensor:
+    """The last state of every prefix, and the mean of its `pooled` ones: [M, T, width] -> [M, T, F]."""
+    counted = pooled[:, : states.shape[1], None]
+    return torch.cat([states, (states * counted).cumsum(1) / counted.cumsum(1).clamp(min=1)], 2)
 
 
 def standardised(embeddings: Tensor) -> Tensor:
@@ -54,9 +55,9 @@ class ValueHead(nn.Module):
         self.token_factors = nn.Linear(embedding, RANK, bias=False)
         self.token_bias = nn.Linear(embedding, labels, bias=False)  # the part that is the same in every text
 
-    def evidence(self, tokens: Tensor) -> Tensor:
-        """That of every prefix: [M, T] -> [M, T, L]."""
-        return nn.functional.embedding(tokens, self.words).cumsum(1) * WORD_SCALE
+    def evidence(self, tokens: Tensor, shown: Tensor) -> Tensor:
+        """That of every prefix, from the tokens that are `shown`: [M, T] twice -> [M, T, L]."""
+        return (nn.functional.embedding(tokens, self.words) * shown[..., None]).cumsum(1) * WORD_SCALE
 
     def of_text(self, features: Tensor, evidence: Tensor) -> tuple[Tensor, Tensor]:
         """[..., F], [..., L] -> V [..., L], and the text's half of Q's dot product, [..., L, RANK + 2]."""
@@ -74,11 +75,17 @@ class ValueHead(nn.Module):
 
 
 class DistilledGuide(Guide):
-    """`exclusive` says that the labels compete, as they did in the teacher."""
+    """`exclusive` says that the teacher's labels compete, and `reads` is what the teacher was shown."""
 
     def __init__(
-        self, backbone: LanguageModel, head: ValueHead, labels: Sequence[str], exclusive: bool
+        self,
+        backbone: LanguageModel,
+        head: ValueHead,
+        labels: Sequence[str],
+        exclusive: bool,
+        reads: str | None = None,
     ) -> None:
+        self.reads = reads
         self.backbone, self.labels, self.exclusive = backbone, tuple(labels), exclusive
         self.head = head.requires_grad_(False).to(backbone.device)
         embeddings = standardised(backbone.embeddings())
@@ -89,7 +96,7 @@ class DistilledGuide(Guide):
 
     def read(self, reader: Reader, texts: Texts) -> tuple[Tensor, Tensor]:
         """`ValueHead.of_text` for each whole text."""
-        evidence = self.head.evidence(texts.tokens).take_along_dim(texts.lengths[:, None, None] - 1, 1)[:, 0]
+        evidence = self.head.evidence(texts.tokens, texts.shown)[:, -1]
         return self.head.of_text(torch.cat(reader.last_and_mean_state(texts), 1), evidence)
 
     def log_v(self, reader: Reader, texts: Texts) -> Tensor:
@@ -116,18 +123,31 @@ class DistilledGuide(Guide):
         return lm is self.backbone or (lm.fingerprint != "" and lm.fingerprint == self.backbone.fingerprint)
 
     def open(self, reader: Reader) -> Scorer:
-        if not self.sits_on(reader.lm):
-            return super().open(reader)
-        return lambda texts: self.log_v(reader, texts)
+        decoding, lm = super().open(reader), reader.lm
+        if not self.sits_on(lm):
+            return decoding
+        return lambda texts: (
+            self.log_v(reader, before_stop(lm, texts)) if self._fits(texts) else decoding(texts)
+        )
+
+    def _fits(self, texts: Texts) -> bool:
+        """Whether the job shows its guide what this one's teacher was shown."""
+        return (texts.origin.reads if texts.origin else {"text"}) == {self.reads or "text"}
 
     def open_next(self, reader: Reader) -> NextScorer | None:
         if not self.sits_on(reader.lm):
             return None
 
         def log_q(texts: Texts, targets: Tensor) -> Tensor:
-            of_text = self.read(reader, texts)[1]  # [M, L, RANK + 2]
+            if not self._fits(texts):
+                raise CtgenError(
+                    f"{self.name} was distilled to read the {self.reads or 'whole text'}; "
+                    "distill it again with the prompts and the --guide-reads that you use here"
+                )
+            of_text, labels = self.read(reader, texts)[1], len(self.labels)  # [M, L, RANK + 2]
             # Zeros for the other labels let one product serve rows with different targets.
-            is_target = targets[:, None] == torch.arange(len(self.labels), device=targets.device)
-            return logsigmoid((of_text * is_target[..., None]).flatten(1) @ self.tokens)
+            is_target = targets[:, None] % labels == torch.arange(labels, device=targets.device)
+            signs = is_target * (1 - 2 * (targets[:, None] >= labels))  # 1 - σ(x) = σ(-x)
+            return logsigmoid((of_text * signs[..., None]).flatten(1) @ self.tokens)
 
         return log_q

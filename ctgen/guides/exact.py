@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ctgen.errors import CtgenError
 from ctgen.guides.function import FunctionGuide
 from ctgen.models.guide import Guide, Scorer
 from ctgen.models.lm import Reader
+from ctgen.models.texts import Texts
 from ctgen.models.toy import ToyLM
 
 
@@ -52,4 +54,11 @@ class ExactGuide(Guide):
         return self._of_tokens([self.lm.encode(text) for text in texts])
 
     def open(self, reader: Reader) -> Scorer:
-        return lambda texts: self._of_tokens(texts.tolist())  # decoding would hide the end token
+        def score(texts: Texts) -> Tensor:
+            if texts.origin:
+                raise CtgenError(
+                    "an exact guide averages over whole texts of any length, with no stop string"
+                )
+            return self._of_tokens(texts.tolist())  # decoding would hide the end token
+
+        return score

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from ctgen.errors import CtgenError, first_line
-from ctgen.models.guide import Guide, Target
+from ctgen.models.guide import Guide, Target, negated
+from ctgen.models.shown import Pair
 
 
 class FunctionGuide(Guide):
@@ -17,10 +19,15 @@ class FunctionGuide(Guide):
       With two `labels` it is the probability of the second;
     - a row of numbers, one for each of `labels` (by default "0", "1", ...);
     - a dict from label to probability.
+
+    With `rewards`, it returns any real numbers r, and the probabilities are σ(r). Where the guide reads
+    pairs, each text is a tuple of the question and the reply.
     """
 
-    def __init__(self, function: Callable[[list[str]], Any], labels: Sequence[str] | None = None) -> None:
-        self.function = function
+    def __init__(
+        self, function: Callable[[list[Any]], Any], labels: Sequence[str] | None = None, rewards: bool = False
+    ) -> None:
+        self.function, self.rewards = function, rewards
         self.name = getattr(function, "__name__", type(function).__name__)
         self.labels = tuple(labels or ())  # if empty, the first answer settles them
         self._any_target = False
@@ -30,17 +37,21 @@ class FunctionGuide(Guide):
             self.log_probs([prompt])
 
     def label_index(self, target: Target) -> int:
-        return 0 if self._any_target else super().label_index(target)
+        if self._any_target:
+            return int(negated(target).casefold() == self.name.casefold())
+        return super().label_index(target)
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        table = self._as_tensor(self.function(list(texts)))
+        given = [(text.question, text.reply) if isinstance(text, Pair) else text for text in texts]
+        table = self._as_tensor(self.function(given))
         if table.ndim not in (1, 2) or len(table) != len(texts):
             raise CtgenError(
                 f"guide {self.name} must return a probability, or a row of them, for each text; "
                 f"it returned shape {tuple(table.shape)} for {len(texts)} text(s)"
             )
         if table.ndim == 1:
-            table = torch.stack([1 - table, table], 1) if len(self.labels) == 2 else table[:, None]
+            opposite = -table if self.rewards else 1 - table
+            table = torch.stack([opposite, table], 1) if len(self.labels) == 2 else table[:, None]
         if not self.labels:
             self._any_target = table.shape[1] == 1
             self.labels = (self.name,) if self._any_target else tuple(map(str, range(table.shape[1])))
@@ -48,14 +59,14 @@ class FunctionGuide(Guide):
             raise CtgenError(
                 f"guide {self.name} returned {table.shape[1]} number(s) a text for {len(self.labels)} labels"
             )
-        wrong = ~((table >= 0) & (table <= 1 + 1e-6))
+        wrong = table.isnan() if self.rewards else ~((table >= 0) & (table <= 1 + 1e-6))
         if wrong.any():
             row, column = wrong.nonzero()[0].tolist()
             raise CtgenError(
                 f"guide {self.name} returned {float(table[row, column]):g} for {texts[row][:60]!r}; "
-                "a probability lies in [0, 1] and is not NaN"
+                "a probability lies in [0, 1] and is not NaN; for rewards, use load_guide(f, rewards=True)"
             )
-        return table.log().float()
+        return (logsigmoid(table) if self.rewards else table.log()).float()
 
     def _as_tensor(self, answer: Any) -> Tensor:
         try:

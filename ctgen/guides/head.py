@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ctgen.errors import CtgenError
 from ctgen.guides.classifier import similar_lengths
+from ctgen.models.ending import before_stop
 from ctgen.models.guide import Guide, Scorer
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
@@ -68,14 +69,17 @@ class HeadGuide(Guide):
         )
 
     def open(self, reader: Reader) -> Scorer:
-        lm = reader.lm
+        lm, decoding = reader.lm, super().open(reader)
         if not self.backbone.shares_vocabulary(lm):
-            return super().open(reader)
+            return decoding
         self.backbone.check_same_device(lm)
         needs_cache = isinstance(reader, CachedReader) and not self.sits_on(lm)
         own = self.backbone.open(reader.slots) if needs_cache else reader
 
         def score(texts: Texts) -> Tensor:
+            if texts.origin and texts.origin.reads != {"text"}:  # the cached states have seen the prompt
+                return decoding(texts)
+            texts = before_stop(lm, texts)
             ended = lm.is_end(texts.at_end(texts.tokens)) & (texts.lengths > 1)
             lengths = texts.lengths - ended.long()  # the end token is not text
             texts = Texts(texts.tokens, lengths, texts.slots)

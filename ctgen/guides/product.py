@@ -1,38 +1,44 @@
 """Several guides at once, taken as independent: positive *and* about food."""
 
+import copy
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from ctgen.errors import CtgenError
-from ctgen.guides.function import FunctionGuide
-from ctgen.models.guide import Guide, Scorer, Target
+from ctgen.guides.given import AnyGuide, as_guide
+from ctgen.models.guide import Guide, Scorer, Target, negated, with_opposites
 from ctgen.models.lm import LanguageModel, Reader
 
 
-def _every_combination(parts: Sequence[Tensor]) -> Tensor:
-    total = parts[0]
-    for part in parts[1:]:
-        total = (total[:, :, None] + part.to(total.device)[:, None, :]).flatten(1)
-    return total
-
-
 class Product(Guide):
-    """Its targets name one label of each guide, joined by "+", as in "positive+food"."""
+    """Its targets name one label of each guide, joined by "+", as in "positive+not toxic"."""
 
-    def __init__(self, *guides: Guide | Callable[[list[str]], Any]) -> None:
+    opposites = False  # each guide also has a label "not LABEL" for each of its own
+
+    def __init__(self, *guides: AnyGuide) -> None:
         if len(guides) < 2:
             raise CtgenError("a product needs at least two guides")
-        self.guides = [guide if isinstance(guide, Guide) else FunctionGuide(guide) for guide in guides]
+        self.guides = [as_guide(guide) for guide in guides]
+        self.reads = next((guide.reads for guide in self.guides if guide.reads), None)
         self.name = " + ".join(guide.name for guide in self.guides)
         self.cheap_rows = min(guide.cheap_rows for guide in self.guides)
         self.fingerprint = "".join(guide.fingerprint for guide in self.guides)
 
     @property
     def labels(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(map("+".join, itertools.product(*(guide.labels for guide in self.guides))))
+        return tuple(map("+".join, itertools.product(*map(self._labels_of, self.guides))))
+
+    def _labels_of(self, guide: Guide) -> list[str]:
+        return [*guide.labels, *(f"not {label}" for label in guide.labels if self.opposites)]
+
+    def ready_for(self, targets: Sequence[Target]) -> Guide:
+        if not any(negated(name) for target in set(map(str, targets)) for name in target.split("+")):
+            return self
+        product = copy.copy(self)
+        product.opposites = True
+        return product
 
     def label_index(self, target: Target) -> int:
         """A guide with a single label may be left out of the target."""
@@ -43,7 +49,9 @@ class Product(Guide):
             return super().label_index(target)
         index = 0
         for guide, name in zip(self.guides, names, strict=True):
-            index = index * len(guide.labels) + guide.label_index(name)
+            if (own := guide.label_index(name)) >= len(self._labels_of(guide)):
+                raise CtgenError(f"for the target {target!r}, call ready_for([target]) on the product first")
+            index = index * len(self._labels_of(guide)) + own
         return index
 
     def check_prompt(self, prompt: str, new_tokens: int) -> None:
@@ -54,8 +62,15 @@ class Product(Guide):
         return sum(guide.slot_bytes(lm) for guide in self.guides)
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        return _every_combination([guide.log_probs(texts) for guide in self.guides])
+        return self._combined([guide.log_probs(texts) for guide in self.guides])
 
     def open(self, reader: Reader) -> Scorer:
         scorers = [guide.open(reader) for guide in self.guides]
-        return lambda texts: _every_combination([score(texts) for score in scorers])
+        return lambda texts: self._combined([score(texts) for score in scorers])
+
+    def _combined(self, parts: Sequence[Tensor]) -> Tensor:
+        """The sum for every choice of one label from each part."""
+        total, *others = map(with_opposites, parts) if self.opposites else parts
+        for part in others:
+            total = (total[:, :, None] + part.to(total.device)[:, None, :]).flatten(1)
+        return total

@@ -1,31 +1,30 @@
 """A guide made more or less sure of itself. Its ranking of the labels, and so its accuracy, is unchanged."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from ctgen.errors import check_number
-from ctgen.guides.function import FunctionGuide
-from ctgen.models.guide import Guide, Scorer, labels_compete
+from ctgen.guides.given import AnyGuide, as_guide
+from ctgen.models.guide import Guide, Scorer, Target, labels_compete, log_opposite
 from ctgen.models.lm import LanguageModel, Reader
 
 
 def temper(log_probs: Tensor, temperature: float) -> Tensor:
     """[M, labels]. Where labels do not compete, each has log-odds of its own to divide."""
     compete = labels_compete(log_probs)[:, None]
-    each = nn.functional.logsigmoid(log_probs.exp().logit() / temperature)
+    each = nn.functional.logsigmoid((log_probs - log_opposite(log_probs)) / temperature)
     return (log_probs / temperature).log_softmax(1).where(compete, each)
 
 
 class Tempered(Guide):
     """Divides the logits of `guide` by `temperature`: below 1 it grows confident, above 1 hesitant."""
 
-    def __init__(self, guide: Guide | Callable[[list[str]], Any], temperature: float) -> None:
+    def __init__(self, guide: AnyGuide, temperature: float) -> None:
         check_number("temperature", temperature, 0.001)
-        self.guide = guide if isinstance(guide, Guide) else FunctionGuide(guide)
+        self.guide = as_guide(guide)
         self.temperature, self.name = temperature, self.guide.name
-        self.cheap_rows = self.guide.cheap_rows
+        self.cheap_rows, self.reads = self.guide.cheap_rows, self.guide.reads
         self.fingerprint = f"{self.guide.fingerprint}/{temperature:.4g}"
 
     @property
@@ -39,7 +38,11 @@ class Tempered(Guide):
         score = self.guide.open(reader)
         return lambda texts: temper(score(texts), self.temperature)
 
-    def label_index(self, target: str | int | None) -> int:
+    def ready_for(self, targets: Sequence[Target]) -> Guide:
+        ready = self.guide.ready_for(targets)
+        return self if ready is self.guide else Tempered(ready, self.temperature)
+
+    def label_index(self, target: Target) -> int:
         return self.guide.label_index(target)
 
     def sits_on(self, lm: LanguageModel) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import torch
@@ -11,9 +12,11 @@ from torch import Tensor
 
 from ctgen.backend.devices import check_memory
 from ctgen.errors import CtgenError
+from ctgen.models.ending import Ending, would_end
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
-from ctgen.models.texts import Texts
+from ctgen.models.prompts import Prompt
+from ctgen.models.texts import Origin, Texts
 
 if TYPE_CHECKING:
     from ctgen.methods.mcts.node import Node
@@ -22,8 +25,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Request:
     prompt: list[int]
-    target: int  # an index into the guide's labels
+    target: int  # from `Guide.label_index`
     seed: int
+    source: Prompt | None = None  # what the tokens were made from
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,31 @@ class Job:
     max_new_tokens: int
     batch_size: int
     progress: Callable[[int], object] = lambda tokens: None
+    ending: Ending = Ending()  # noqa: RUF009 (it is frozen)
 
     @property
     def guide(self) -> Guide:
         if self.optional_guide is None:
             raise CtgenError("this method needs a guide; only `sample` works without one")
         return self.optional_guide
+
+    @cached_property
+    def sources(self) -> list[Prompt]:
+        return [each.source or Prompt(each.prompt, self.lm.decode(each.prompt)) for each in self.requests]
+
+    @cached_property
+    def origin(self) -> Origin | None:
+        """With a row for each request, unless the job needs none."""
+        plain = not any(each.templated or each.reads != "text" for each in self.sources)
+        return (
+            None
+            if plain and self.ending == Ending()
+            else Origin.of(self.sources, self.ending, self.lm.device)
+        )
+
+    def text(self, number: int, tokens: Sequence[int]) -> str:
+        """What the new `tokens` add to that request's prompt."""
+        return self.ending.text(self.lm, self.sources[number], tokens)
 
     def batches(self) -> Iterator[Job]:
         for start in range(0, len(self.requests), self.batch_size):
@@ -57,7 +80,8 @@ class Job:
         """The prompts, with room for the new tokens. Copies of a prompt are adjacent and share its slots."""
         rows = [request.prompt for request in self.requests for _ in range(copies)]
         texts = Texts.from_lists(rows, self.lm.device, room=self.max_new_tokens)
-        return texts.branch(torch.arange(len(rows), device=self.lm.device) // copies * copies)
+        request = torch.arange(len(rows), device=self.lm.device) // copies
+        return replace(texts, origin=self.origin and self.origin[request]).branch(request * copies)
 
     def check_room(self, copies: int, what: str, remedy: str) -> None:
         """Raise a `CtgenError` unless a batch with `copies` texts for each prompt fits in memory."""
@@ -103,7 +127,7 @@ def token_by_token(job: Job, texts: Texts, choose: Callable[[Texts, Tensor], Ten
         tokens = choose(texts, rows)
         new[rows, step] = tokens
         job.progress(len(job.requests))
-        going = (~job.lm.is_end(tokens)).nonzero()[:, 0]
+        going = (~would_end(job.lm, texts, tokens)).nonzero()[:, 0]
         if not len(going):
             job.progress(len(job.requests) * (job.max_new_tokens - step - 1))
             break

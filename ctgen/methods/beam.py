@@ -8,6 +8,7 @@ from torch import Tensor
 from ctgen.methods.base import Job
 from ctgen.methods.draws import gumbel, keys_for
 from ctgen.methods.prior import WithPrior
+from ctgen.models.ending import would_end
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
 
@@ -42,8 +43,9 @@ def beams(
         offered[live] = (log_probs + noise).topk(width).indices
         totals = scores.new_full((b * k, width), -math.inf)
         totals[live] = scores.flatten()[live, None] + log_probs.gather(1, offered[live])
-        totals, offered = totals.view(b, -1), offered.view(b, -1)
-        ends = lm.is_end(offered) | (step == job.max_new_tokens - 1)
+        ends = torch.full_like(offered, step == job.max_new_tokens - 1, dtype=torch.bool)
+        ends[live] |= would_end(lm, texts[live], offered[live])
+        totals, offered, ends = totals.view(b, -1), offered.view(b, -1), ends.view(b, -1)
 
         # Those of the k best that end here compete with the texts that ended earlier.
         best, places = totals.topk(k)
@@ -62,4 +64,4 @@ def beams(
         )
 
     own_slots = torch.arange(done_tokens.numel(), device=lm.device).view_as(done_tokens)
-    return Texts(done_tokens, done_lengths, own_slots), done_scores, steps
+    return Texts(done_tokens, done_lengths, own_slots, texts.origin), done_scores, steps

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ctgen.errors import CtgenError
 from ctgen.guides.conditional import ClassConditionalLM
-from ctgen.methods.base import Continuation, Job, token_by_token
+from ctgen.methods.base import Continuation, Job, Request, token_by_token
 from ctgen.methods.sample import Sample
 from ctgen.models.texts import Texts
 
@@ -23,6 +23,12 @@ def fitting_cc_lm(job: Job, method: str) -> ClassConditionalLM:
     return guide
 
 
+def code_of(guide: ClassConditionalLM, request: Request) -> list[int]:
+    """The target's control code. For "not LABEL", the seed picks one of the other codes."""
+    codes, own = guide.codes(request.target)
+    return codes[own if own < len(codes) else (own + 1 + request.seed % (len(codes) - 1)) % len(codes)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CCLM(Sample):
     """The guide writes the text, so its steps count as `lm_evals`. The LM lends only its tokenizer."""
@@ -32,11 +38,13 @@ class CCLM(Sample):
     top_k: int | None = 10
 
     def check(self, job: Job) -> None:
-        fitting_cc_lm(job, "cc-lm")
+        guide = fitting_cc_lm(job, "cc-lm")
+        for request in job.requests:  # it reads the prompt, even where it scores only the reply
+            guide.lm.check_fits(len(code_of(guide, request)) + len(request.prompt), job.max_new_tokens)
 
     def decode(self, job: Job) -> list[Continuation]:
         guide, prompts, seeds = fitting_cc_lm(job, "cc-lm"), job.prompts(), job.seeds()
-        own = [codes[i] for codes, i in (guide.codes(request.target) for request in job.requests)]
+        own = [code_of(guide, request) for request in job.requests]
         coded = Texts.from_lists(own, job.lm.device, room=prompts.tokens.shape[1])
         reader = guide.lm.open(coded.slots.numel())
 

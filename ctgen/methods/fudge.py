@@ -11,6 +11,7 @@ from ctgen.errors import check_count, check_number
 from ctgen.methods.base import Continuation, Job, token_by_token
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.prior import WithPrior, steered
+from ctgen.models.ending import allowed
 from ctgen.models.guide import of_targets
 from ctgen.models.texts import Texts
 
@@ -37,37 +38,55 @@ class FUDGE(WithPrior):
         check_number("weight", self.weight, 0, exclude_low=True)
         check_count("top_k", self.top_k)
 
-    def decode(self, job: Job) -> list[Continuation]:
-        prompts, targets, seeds = job.prompts(), job.targets(), job.seeds()
-        k, spare = min(self.top_k, job.lm.vocab_size), prompts.slots.numel()
-        reader = job.lm.open(spare + len(prompts) * k)  # each candidate gets a slot after those of the texts
-        score, score_next = job.guide.open(reader), job.guide.open_next(reader)
-        asked = torch.zeros_like(targets)
+    def steps(self, job: Job, texts: Texts) -> "FudgeSteps":
+        return FudgeSteps(self, job, texts)
 
-        def one_by_one(texts: Texts, rows: Tensor) -> tuple[Tensor, Tensor]:
-            """The weighted scores of the LM's k likeliest tokens, and those tokens: [M, k] twice."""
-            log_prior, candidates = self.log_prior(reader, texts).topk(k)
-            if job.guide.slot_bytes(job.lm):
-                score(texts)  # fills the guide's own cache once, and not once for each candidate
-            row, column = log_prior.isfinite().nonzero().unbind(1)
-            tried = texts[row].append(candidates[row, column], slots=spare + row * k + column)
-            scores = torch.full_like(log_prior, -math.inf)
-            log_guide = of_targets(score(tried), targets[rows[row]])
-            scores[row, column] = reweigh(log_prior[row, column], log_guide, self.weight)
-            asked[rows] += log_prior.isfinite().sum(1)
-            # Where the guide rules out every candidate, the LM decides.
-            return torch.where(scores.isfinite().any(1, keepdim=True), scores, log_prior), candidates
+    def decode(self, job: Job) -> list[Continuation]:
+        prompts, seeds = job.prompts(), job.seeds()
+        steps = self.steps(job, prompts)
 
         def choose(texts: Texts, rows: Tensor) -> Tensor:
-            if score_next is None:
-                scores, candidates = one_by_one(texts, rows)
-            else:
-                log_prior, log_guide = self.log_prior(reader, texts), score_next(texts, targets[rows])
-                scores, candidates = top_k(steered(log_prior, log_guide, self.weight, job.lm.end_tokens), k)
-                asked[rows] += 1
             # Noise goes by token id, so that nearly tied candidates may swap ranks without changing the draw.
-            by_token = scores.new_full((len(rows), job.lm.vocab_size), -math.inf)
-            return draw(by_token.scatter_(1, candidates, scores), keys_for(texts, seeds[rows]))
+            return draw(
+                steps.scores(steps.reader.next_logits(texts), texts, rows), keys_for(texts, seeds[rows])
+            )
 
         texts = token_by_token(job, prompts, choose)
-        return [Continuation(new, len(new), n) for new, n in zip(texts, asked.tolist(), strict=True)]
+        return [Continuation(new, len(new), n) for new, n in zip(texts, steps.asked.tolist(), strict=True)]
+
+
+class FudgeSteps:
+    """The guide, opened for one batch of texts."""
+
+    def __init__(self, settings: FUDGE, job: Job, texts: Texts) -> None:
+        self.settings, self.job, self.targets = settings, job, job.targets()
+        self.k, self.spare = min(settings.top_k, job.lm.vocab_size), texts.slots.numel()
+        self.reader = job.lm.open(self.spare + len(texts) * self.k)  # a slot for each candidate too
+        self.score, self.score_next = job.guide.open(self.reader), job.guide.open_next(self.reader)
+        self.asked = torch.zeros_like(self.targets)
+
+    def scores(self, logits: Tensor, texts: Texts, rows: Tensor) -> Tensor:
+        """From the LM's `logits` to the weighted scores, [M, V], which are -inf for all but k tokens."""
+        settings, lm = self.settings, self.job.lm
+        log_prior = settings.reshape(allowed(lm, logits, texts), texts, lm.top_k_only)
+        if self.score_next is None:
+            scores, candidates = self._one_by_one(log_prior, texts, rows)
+        else:
+            log_guide = self.score_next(texts, self.targets[rows])
+            scores, candidates = top_k(steered(log_prior, log_guide, settings.weight, lm.end_tokens), self.k)
+            self.asked[rows] += 1
+        return scores.new_full(logits.shape, -math.inf).scatter_(1, candidates, scores)
+
+    def _one_by_one(self, log_prior: Tensor, texts: Texts, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The weighted scores of the LM's k likeliest tokens, and those tokens: [M, k] twice."""
+        log_prior, candidates = log_prior.topk(self.k)
+        if self.job.guide.slot_bytes(self.job.lm):
+            self.score(texts)  # fills the guide's own cache once, and not once for each candidate
+        row, column = log_prior.isfinite().nonzero().unbind(1)
+        tried = texts[row].append(candidates[row, column], slots=self.spare + row * self.k + column)
+        scores = torch.full_like(log_prior, -math.inf)
+        log_guide = of_targets(self.score(tried), self.targets[rows[row]])
+        scores[row, column] = reweigh(log_prior[row, column], log_guide, self.settings.weight)
+        self.asked[rows] += log_prior.isfinite().sum(1)
+        # Where the guide rules out every candidate, the LM decides.
+        return torch.where(scores.isfinite().any(1, keepdim=True), scores, log_prior), candidates

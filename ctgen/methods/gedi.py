@@ -14,6 +14,8 @@ from ctgen.errors import check_number
 from ctgen.guides.conditional import class_logits
 from ctgen.methods.base import Continuation, Job, Method, token_by_token
 from ctgen.methods.cclm import fitting_cc_lm
+from ctgen.models.ending import allowed
+from ctgen.models.shown import shown_tokens
 from ctgen.models.texts import Texts
 
 
@@ -29,6 +31,13 @@ def code_posterior(
     return class_logits(sums, tokens, scale, bias[:, None]).log_softmax(1)
 
 
+def of_codes(posterior: Tensor, own: Tensor) -> Tensor:
+    """log P(target | text + v): [M, codes, V] -> [M, V]. `own` [M] is from `ClassConditionalLM.codes`."""
+    n = posterior.shape[1]
+    wanted = (torch.arange(n, device=own.device) == own[:, None] % n) ^ (own[:, None] >= n)
+    return posterior.masked_fill(~wanted[..., None], -math.inf).logsumexp(1)
+
+
 def survivors(log_posterior: Tensor, weighted: Tensor, rho: float, tau: float) -> Tensor:
     """[M, V], true for the most on-target tokens that hold `rho` of `weighted`, and all with P ≥ `tau`."""
     order = log_posterior.argsort(dim=1, descending=True, stable=True)
@@ -40,7 +49,7 @@ def survivors(log_posterior: Tensor, weighted: Tensor, rho: float, tau: float) -
 def penalise_each_use(scores: Tensor, texts: Texts, penalty: float) -> Tensor:
     """GeDi's repetition penalty: shift the top score to 10, then divide once for each earlier use."""
     scores = scores - scores.amax(1, keepdim=True) + 10
-    uses = torch.zeros_like(scores).scatter_add(1, texts.tokens, texts.mask.to(scores.dtype))
+    uses = torch.zeros_like(scores).scatter_add(1, texts.tokens, texts.repeatable.to(scores.dtype))
     return torch.where(scores > 0, scores / penalty**uses, scores)
 
 
@@ -71,33 +80,56 @@ class GeDi(Method):
 
     def steer(self, lm_log_probs: Tensor, posterior: Tensor, own: Tensor) -> Tensor:
         """The weighted and filtered scores, [M, V]. `own` [M] is the target's place among the codes."""
-        is_own = (torch.arange(posterior.shape[1], device=own.device) == own[:, None])[..., None]
-        inside, outside = (
-            posterior.masked_fill(other, -math.inf).logsumexp(1) for other in (~is_own, is_own)
-        )
+        n = posterior.shape[1]
+        inside, outside = of_codes(posterior, own), of_codes(posterior, (own + n) % (2 * n))
         bias = 2.0 * self.away if self.class_bias is None else self.class_bias
         wanted = nn.functional.logsigmoid((outside - inside if self.away else inside - outside) + bias)
         tau = self.tau / (self.tau + (1 - self.tau) * math.exp(-bias))
         weighted = lm_log_probs + self.omega * wanted
         return weighted.masked_fill(~survivors(wanted, weighted, self.rho, tau), -math.inf)
 
+    def steps(self, job: Job, texts: Texts) -> "GeDiSteps":
+        return GeDiSteps(self, job, texts)
+
     def decode(self, job: Job) -> list[Continuation]:
-        guide, prompts, device = fitting_cc_lm(job, "gedi"), job.prompts(), job.lm.device
-        contests = [guide.codes(request.target) for request in job.requests]
-        codes, n = [code for rivals, _ in contests for code in rivals], len(guide.bias)
-        own = torch.tensor([index for _, index in contests], device=device)
-        coded = Texts.from_lists(codes, device, room=prompts.tokens.shape[1])
-        reader, coded_reader = job.lm.open(prompts.slots.numel()), guide.lm.open(coded.slots.numel())
-        so_far = guide.log_likelihood(codes, [r.prompt for r in job.requests for _ in range(n)]).view(-1, n)
+        prompts = job.prompts()
+        reader, steps = job.lm.open(prompts.slots.numel()), self.steps(job, prompts)
 
         def choose(texts: Texts, rows: Tensor) -> Tensor:
-            each = torch.arange(len(rows) * n, device=device)
-            under_codes = coded[rows[each // n] * n + each % n].extend(texts[each // n])
-            next_log_probs = coded_reader.next_logits(under_codes).log_softmax(1).unflatten(0, (-1, n))
-            posterior = code_posterior(so_far[rows], next_log_probs, texts.lengths, guide.scale, guide.bias)
-            scores = self.steer(reader.next_logits(texts).log_softmax(1), posterior, own[rows])
-            tokens = penalise_each_use(scores, texts, self.repetition_penalty).argmax(1)
-            so_far[rows] += next_log_probs.take_along_dim(tokens[:, None, None], 2)[..., 0]
-            return tokens
+            return steps.scores(reader.next_logits(texts), texts, rows).argmax(1)
 
+        n = len(steps.guide.bias)
         return [Continuation(new, len(new), n * len(new)) for new in token_by_token(job, prompts, choose)]
+
+
+class GeDiSteps:
+    """What GeDi carries from one token to the next: each text's log-likelihood under each of the n codes."""
+
+    def __init__(self, settings: GeDi, job: Job, texts: Texts) -> None:
+        self.settings, self.lm, self.guide = settings, job.lm, fitting_cc_lm(job, "gedi")
+        contests = [self.guide.codes(request.target) for request in job.requests]
+        codes, n = [code for rivals, _ in contests for code in rivals], len(self.guide.bias)
+        self.own = torch.tensor([index for _, index in contests], device=job.lm.device)
+        self.coded = Texts.from_lists(codes, job.lm.device, room=texts.tokens.shape[1])
+        self.reader = self.guide.lm.open(self.coded.slots.numel())
+        read = [row for row in shown_tokens(texts).tolist() for _ in range(n)]
+        self.so_far = self.guide.log_likelihood(codes, read).view(-1, n)
+        self.previous: tuple[Tensor, Tensor] | None = None  # the last call's rows and next_log_probs
+
+    def scores(self, logits: Tensor, texts: Texts, rows: Tensor) -> Tensor:
+        """From the LM's `logits` to GeDi's scores, [M, V]. Each call's texts are one token longer."""
+        guide, n = self.guide, len(self.guide.bias)
+        if self.previous is not None:
+            earlier_rows, log_probs = self.previous
+            self.so_far[rows] += log_probs[
+                torch.searchsorted(earlier_rows, rows), :, texts.at_end(texts.tokens)
+            ]
+        each, shown = torch.arange(len(rows) * n, device=rows.device), shown_tokens(texts)
+        under_codes = self.coded[rows[each // n] * n + each % n].extend(shown[each // n])
+        next_log_probs = self.reader.next_logits(under_codes).log_softmax(1).unflatten(0, (-1, n))
+        self.previous = rows, next_log_probs
+        posterior = code_posterior(self.so_far[rows], next_log_probs, shown.lengths, guide.scale, guide.bias)
+        scores = self.settings.steer(
+            allowed(self.lm, logits, texts).log_softmax(1), posterior, self.own[rows]
+        )
+        return penalise_each_use(scores, texts, self.settings.repetition_penalty)

@@ -11,17 +11,19 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ctgen.backend.cache import Past, run_with_past
 from ctgen.backend.kernels import mean_embedding
 from ctgen.errors import CtgenError, check_count, check_number
 from ctgen.guides.head import HeadGuide
-from ctgen.guides.words import BagOfWords
+from ctgen.guides.words import BagOfWords, is_unspaced
 from ctgen.methods.base import Continuation, Job, token_by_token
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.prior import WithPrior
 from ctgen.methods.sample import keep_top_k
+from ctgen.models.ending import allowed
+from ctgen.models.guide import pick_targets
 from ctgen.models.texts import Texts
 from ctgen.models.transformer import CachedReader, TransformerLM
 
@@ -47,7 +49,7 @@ class Step:
         """The last token's state, [M, width], and the past with that token added."""
         last, position = self.texts.at_end(self.texts.tokens)[:, None], self.texts.lengths[:, None] - 1
         inputs = {"input_ids": last, "position_ids": position, "attention_mask": self.mask(past).long()}
-        states, longer = run_with_past(self.lm.model.base_model, past, **inputs)
+        states, longer = run_with_past(self.lm.body, past, **inputs)
         return states[:, 0], longer
 
 
@@ -64,17 +66,17 @@ def head_loss(reader: CachedReader, texts: Texts, head: HeadGuide, targets: Tens
 
     It is run on the unmoved past, so that it can please the head only by being a better token.
     """
-    model, past, lengths = reader.lm.model, reader.cache.past_of(texts), texts.lengths[:, None]
+    model, past, lengths = reader.lm.model, reader.cache.past_of(reader.placed(texts)), texts.lengths[:, None]
     last_state, mean_state = reader.last_and_mean_state(texts)
-    earlier = mean_state * lengths - last_state
+    count = texts.pooled.sum(1, keepdim=True)
+    earlier = mean_state * count - last_state
     width = past[0][0].shape[2]
     mask = (torch.arange(width + 1, device=lengths.device) >= width - lengths).long()
 
     def loss(log_q: Tensor, state: Tensor) -> Tensor:
         inputs = {"inputs_embeds": mean_embedding(model, log_q.exp())[:, None], "position_ids": lengths}
-        ahead = run_with_past(model.base_model, past, attention_mask=mask, **inputs)[0][:, 0]
-        log_probs = head.classify((earlier + state + ahead) / (lengths + 1))
-        return nn.functional.nll_loss(log_probs, targets, reduction="none")
+        ahead = run_with_past(reader.lm.body, past, attention_mask=mask, **inputs)[0][:, 0]
+        return -pick_targets(head.classify((earlier + state + ahead) / (count + 1)), targets)
 
     return loss
 
@@ -156,6 +158,8 @@ class PPLM(WithPrior):
     def decode(self, job: Job) -> list[Continuation]:
         lm, guide, prompts, targets, seeds = job.lm, job.guide, job.prompts(), job.targets(), job.seeds()
         assert isinstance(lm, TransformerLM)
+        if len(prompts) > 1 and prompts.tokens.shape[1] >= (lm.mixing_limit or torch.inf):
+            return [made for alone in replace(job, batch_size=1).batches() for made in self.decode(alone)]
         defaults = FOR_WORDS if isinstance(guide, BagOfWords) else FOR_HEADS
         settings = replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})  # type: ignore[arg-type]
         bags = _bag_masks(guide, lm) if isinstance(guide, BagOfWords) else None
@@ -174,7 +178,7 @@ class PPLM(WithPrior):
                 attribute = head_loss(reader, texts, guide, targets[rows])
             state, past = step.run(settings.perturb(step, past, attribute))  # the moved past is kept
             log_q = self.reshape(lm.project(state), texts)
-            fused = fuse(log_q, step.log_p, settings.fusion or 0)
+            fused = allowed(lm, fuse(log_q, step.log_p, settings.fusion or 0), texts)
             return draw(keep_top_k(fused, self.top_k), keys_for(texts, seeds[rows]))
 
         m = settings.iterations or 0
@@ -195,15 +199,20 @@ def past_of(lm: TransformerLM, texts: Texts) -> Past:
         "position_ids": positions,
         "attention_mask": mask,
     }
-    return run_with_past(lm.model.base_model, [], **inputs)[1]
+    return run_with_past(lm.body, [], **inputs)[1]
 
 
 def _bag_masks(guide: BagOfWords, lm: TransformerLM) -> Tensor:
-    """[labels, V]. Only words that are one token, with their leading space, can be aimed at."""
+    """[2 · labels, V]: each bag, then all that is outside each. Only words of one token can be aimed at."""
     masks = torch.zeros(len(guide.bags), lm.vocab_size, dtype=torch.bool, device=lm.device)
     for mask, label, words in zip(masks, guide.labels, guide.bags, strict=True):
-        spellings = [lm.tokenizer.encode(f" {word}", add_special_tokens=False) for word in words]
-        if not (tokens := [spelling[0] for spelling in spellings if len(spelling) == 1]):
+        if not (tokens := [token for word in words for token in _as_one_token(word, lm)]):
             raise CtgenError(f"no word in the bag '{label}' is a single token of {lm.name}")
         mask[tokens] = True
-    return masks
+    return torch.cat([masks, ~masks])
+
+
+def _as_one_token(word: str, lm: TransformerLM) -> list[int]:
+    """The word as spelled inside a sentence, if that is one token. Some tokenizers add a first space."""
+    before, whole = lm.encode("a"), lm.encode("a" + word if is_unspaced(word[0]) else "a " + word)
+    return whole[-1:] if whole[:-1] == before else []

@@ -8,15 +8,18 @@ from torch import Tensor
 
 from ctgen.errors import check_choice, check_number
 from ctgen.methods.base import Method
+from ctgen.models.ending import allowed
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
 
 
 def penalise(scores: Tensor, texts: Texts, penalty: float) -> Tensor:
-    """Lower the score of every token that the text already has, prompt included (Keskar et al. 2019)."""
-    used = torch.where(texts.mask, texts.tokens, texts.tokens[:, :1])
+    """Lower the score of every token that the text has (Keskar et al. 2019). A plain prompt counts."""
+    repeatable = texts.repeatable
+    used = torch.where(repeatable, texts.tokens, texts.at_end(texts.tokens)[:, None])
     old = scores.gather(1, used)
-    return scores.scatter(1, used, torch.where(old < 0, old * penalty, old / penalty))
+    new = torch.where(old < 0, old * penalty, old / penalty)
+    return scores.scatter(1, used, torch.where(repeatable.any(1, keepdim=True), new, old))
 
 
 def steered(log_prior: Tensor, log_q: Tensor, weight: float, ends: Sequence[int]) -> Tensor:
@@ -61,4 +64,5 @@ class WithPrior(Method):
         return scores.log_softmax(1)
 
     def log_prior(self, reader: Reader, texts: Texts) -> Tensor:
-        return self.reshape(reader.next_logits(texts), texts, reader.lm.top_k_only)
+        logits = allowed(reader.lm, reader.next_logits(texts), texts)
+        return self.reshape(logits, texts, reader.lm.top_k_only)

@@ -15,6 +15,7 @@ from ctgen.errors import check_count, check_number
 from ctgen.methods.base import Continuation, Job
 from ctgen.methods.draws import draw, gumbel, keys_for
 from ctgen.methods.sample import Sample
+from ctgen.models.ending import would_end
 from ctgen.models.guide import of_targets
 from ctgen.models.texts import scramble
 
@@ -87,11 +88,12 @@ class SMC(Sample):
             if not len(rows := going.nonzero()[:, 0]):
                 continue
             tokens = self.pick(self.log_prior(reader, texts[rows]), texts[rows], seeds[rows])
+            going[rows] = ~would_end(job.lm, texts[rows], tokens)
             texts.tokens[rows, texts.lengths[rows]] = tokens
             texts.lengths[rows] += 1
             new_score = of_targets(score(texts[rows]), targets[rows]).clamp(min=FLOOR)
             log_weights[rows] = reweigh(log_weights[rows], log_score[rows], new_score, self.weight)
-            log_score[rows], going[rows] = new_score, ~job.lm.is_end(tokens)
+            log_score[rows] = new_score
             steps[rows] += 1
 
         chosen = texts[everyone[::n] + draw(log_weights.view(b, n), scramble(keys))].tolist()

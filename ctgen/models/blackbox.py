@@ -10,13 +10,13 @@ from torch import Tensor
 
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError
-from ctgen.models.lm import LanguageModel
 from ctgen.models.texts import Texts
+from ctgen.models.tokenized import TokenizedLM
 
 TopLogProbs = Callable[[list[list[int]]], Sequence[Mapping[int, float]]]
 
 
-class BlackBoxLM(LanguageModel):
+class BlackBoxLM(TokenizedLM):
     """`top_log_probs` takes a list of texts as token ids, and returns {token id: log-probability} for each.
 
     `tokenizer` is the model's own, as transformers loads it. Tokens that are not listed are never chosen.
@@ -33,17 +33,8 @@ class BlackBoxLM(LanguageModel):
         max_length: int | None = None,
         device: Device = "cpu",
     ) -> None:
-        self.top_log_probs, self.tokenizer, self.max_length = top_log_probs, tokenizer, max_length
-        self.device, self.vocab_size = pick_device(device), len(tokenizer)
-        self.end_tokens = () if tokenizer.eos_token_id is None else (tokenizer.eos_token_id,)
-
-    def encode(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(
-            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        super().__init__(tokenizer)
+        self.top_log_probs, self.max_length, self.device = top_log_probs, max_length, pick_device(device)
 
     def next_logits(self, texts: Texts) -> Tensor:
         answers = self.top_log_probs(texts.tolist())

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ctgen.errors import CtgenError
 from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.shown import shown_texts
 from ctgen.models.texts import Texts
 
 Target = str | int | None
@@ -23,6 +24,7 @@ class Guide(ABC):
     name: str = "the guide"
     labels: tuple[str, ...]
     fingerprint: str = ""  # of its weights, where it has any, so that a resumed run can tell if they changed
+    reads: str | None = None  # what it was made to be shown, if that is settled: see `shown.py`
     cheap_rows: int = 1  # scoring this many texts costs little more than scoring one
 
     @abstractmethod
@@ -34,8 +36,7 @@ class Guide(ABC):
 
     def open(self, reader: Reader) -> Scorer:
         """Start scoring the texts of the job that `reader` is working on."""
-        lm = reader.lm
-        return lambda texts: self.log_probs([lm.decode(row) for row in texts.tolist()]).to(lm.device)
+        return lambda texts: self.log_probs(shown_texts(reader.lm, texts)).to(reader.lm.device)
 
     def open_next(self, reader: Reader) -> NextScorer | None:
         """As `open`, for a guide that can score every next token at once. Most cannot."""
@@ -52,19 +53,43 @@ class Guide(ABC):
     def check_prompt(self, prompt: str, new_tokens: int) -> None:  # noqa: B027 (optional)
         """Raise a `CtgenError` if this guide could not read `prompt` and its continuation."""
 
+    def ready_for(self, targets: Sequence[Target]) -> Guide:
+        """This guide, or a form of it that has a label for each of `targets`."""
+        return self
+
     def label_index(self, target: Target) -> int:
-        """The label that `target` names, in any case. An int that names none counts from 0."""
-        wanted = str(target).strip()
-        for spelling in (str, str.casefold):
-            matches = [i for i, label in enumerate(self.labels) if spelling(label) == spelling(wanted)]
-            if target is not None and len(matches) == 1:
-                return matches[0]
+        """The label that `target` names, in any case. An int that names none counts from 0.
+
+        Of L labels, "not" before label i gives L + i, which `of_targets` reads as 1 - p(label i).
+        """
+        wanted = "" if target is None else str(target).strip()
+        for name, first in ((wanted, 0), (negated(wanted), len(self.labels))):
+            for spelling in (str, str.casefold) if name else ():
+                matches = [i for i, label in enumerate(self.labels) if spelling(label) == spelling(name)]
+                if len(matches) == 1:
+                    return first + matches[0]
         if isinstance(target, int) and 0 <= target < len(self.labels):
             return target
         if target is None and len(self.labels) == 1:
             return 0
         problem = "no target was given" if target is None else f"unknown target {target!r}"
         raise CtgenError(f"{problem}; choose from: {', '.join(self.labels)}")
+
+
+def negated(target: Target) -> str:
+    """The LABEL of "not LABEL", and nothing for any other target."""
+    word, _, label = str(target).strip().partition(" ")
+    return label.strip() if word.casefold() == "not" else ""
+
+
+def log_opposite(log_p: Tensor) -> Tensor:
+    """log(1 - p). The clamp keeps it and its gradient finite."""
+    return (-log_p.clamp(max=-1e-30).expm1()).log()
+
+
+def with_opposites(log_probs: Tensor) -> Tensor:
+    """A column for every target that `label_index` can give: [M, labels] -> [M, 2 · labels]."""
+    return torch.cat([log_probs, log_opposite(log_probs)], 1)
 
 
 def is_probability(log_probs: Tensor) -> Tensor:
@@ -75,9 +100,16 @@ def bad_probability() -> CtgenError:
     return CtgenError("the guide returned a probability that is NaN or outside [0, 1]")
 
 
+def pick_targets(log_probs: Tensor, targets: Tensor) -> Tensor:
+    """log p(target) for each row: [M, labels], [M] -> [M]. A target past the labels is a label's opposite."""
+    labels = log_probs.shape[1]
+    chosen = log_probs.gather(1, targets[:, None] % labels)[:, 0]
+    return torch.where((targets >= labels) & is_probability(chosen), log_opposite(chosen), chosen)
+
+
 def of_targets(log_probs: Tensor, targets: Tensor) -> Tensor:
-    """Each row's own label: [M, labels], [M] -> [M], checked to be probabilities."""
-    chosen = log_probs.gather(1, targets[:, None])[:, 0]
+    """`pick_targets`, checked to be probabilities."""
+    chosen = pick_targets(log_probs, targets)
     if not is_probability(chosen).all():
         raise bad_probability()
     return chosen.clamp(max=0)
@@ -90,5 +122,6 @@ def labels_compete(log_probs: Tensor) -> Tensor:
 
 def in_class(log_probs: Tensor, targets: Tensor) -> Tensor:
     """[M] booleans: the target is the likeliest label or, where labels do not compete, likelier than not."""
-    compete = labels_compete(log_probs)
-    return torch.where(compete, log_probs.argmax(1) == targets, of_targets(log_probs, targets).exp() > 0.5)
+    label, opposite = targets % log_probs.shape[1], targets >= log_probs.shape[1]
+    likeliest, likely = log_probs.argmax(1) == label, of_targets(log_probs, label).exp() > 0.5
+    return torch.where(labels_compete(log_probs), likeliest, likely) ^ opposite

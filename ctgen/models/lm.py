@@ -10,7 +10,10 @@ import torch
 from torch import Tensor
 
 from ctgen.errors import CtgenError
+from ctgen.files.chats import Message
 from ctgen.models.texts import Texts
+
+HALF_CHARACTER = "\ufffd"  # what some of a character's bytes decode to
 
 
 class LanguageModel(ABC):
@@ -21,9 +24,12 @@ class LanguageModel(ABC):
     fingerprint: str = ""  # of its weights, where it has any
     device: torch.device
     vocab_size: int
+    start_token: int | None = None  # an empty prompt becomes this
     end_tokens: tuple[int, ...] = ()
+    chats: bool = False  # it has a chat template
     max_length: int | None = None  # in tokens, prompt included
     top_k_only: bool = False  # its "logits" are log-probabilities of a few tokens, and -inf elsewhere
+    default_batch_size: int | None = None  # in place of the method's
     cheap_rows: int = 1  # a pass over this many texts costs little more than a pass over one
 
     @abstractmethod
@@ -36,6 +42,14 @@ class LanguageModel(ABC):
     @abstractmethod
     def next_logits(self, texts: Texts) -> Tensor:
         """Scores for the token after each text, computed from scratch: [M, V]."""
+
+    def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+        """The tokens after which the assistant's reply begins."""
+        raise CtgenError(f"{self.name} has no chat template, so it takes only plain text")
+
+    def is_templated(self, text: str) -> bool:
+        """Whether `text` has been through the chat template already."""
+        return False
 
     def texts(self, prompts: Sequence[str], room: int = 0) -> Texts:
         """`prompts` as a batch, with room for `room` more tokens each."""
@@ -63,16 +77,16 @@ class LanguageModel(ABC):
         return 0
 
     @cached_property
-    def _end_tokens(self) -> Tensor:
+    def end_token_ids(self) -> Tensor:
         return torch.tensor(self.end_tokens, dtype=torch.long, device=self.device)
 
     def is_end(self, tokens: Tensor) -> Tensor:
-        return (tokens[..., None] == self._end_tokens).any(-1)
+        return (tokens[..., None] == self.end_token_ids).any(-1)
 
     def continuation(self, prompt: Sequence[int], tokens: Sequence[int]) -> str:
-        """The text that `tokens` add. Decoded alone, they may lose their leading space."""
+        """The whole characters that `tokens` add. Decoded alone, they may lose their leading space."""
         head, whole = self.decode(prompt), self.decode([*prompt, *tokens])
-        return whole[len(head) :] if whole.startswith(head) else self.decode(tokens)
+        return (whole[len(head) :] if whole.startswith(head) else self.decode(tokens)).rstrip(HALF_CHARACTER)
 
     def check_fits(self, prompt_tokens: int, new_tokens: int) -> None:
         if self.max_length is not None and prompt_tokens + new_tokens > self.max_length:
@@ -94,10 +108,10 @@ class Reader:
 
     def last_and_mean_state(self, texts: Texts) -> tuple[Tensor, Tensor]:
         """The state of each text's last token, and the mean over its tokens: [M, width] twice."""
-        states = self.lm.states(texts)
-        total = (states * texts.mask[:, : states.shape[1], None]).sum(1)
+        states, pooled = self.lm.states(texts), texts.pooled
+        total = (states * pooled[:, : states.shape[1], None]).sum(1)
         last = states.take_along_dim(texts.lengths[:, None, None] - 1, 1)[:, 0]
-        return last, total / texts.lengths[:, None]
+        return last, total / pooled.sum(1, keepdim=True)
 
     def expect(self, texts: Texts) -> None:
         """A hint that `texts` will be asked about soon, so that a cache can read them in its next pass."""

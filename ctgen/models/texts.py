@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from ctgen.models.ending import Ending
+    from ctgen.models.prompts import Prompt
 
 
 def scramble(x: Tensor) -> Tensor:
@@ -15,6 +20,58 @@ def scramble(x: Tensor) -> Tensor:
     x = (x ^ ((x >> 30) & (2**34 - 1))) * -0x40A7B892E31B1A47
     x = (x ^ ((x >> 27) & (2**37 - 1))) * -0x6B2FB644ECCEEE15
     return x ^ ((x >> 31) & (2**33 - 1))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The prompt that each of M texts grew from, and how the texts end.
+
+    Plain prompts that the guide reads whole, with no minimum length and no stop string, need none.
+    """
+
+    prompts: Sequence[Prompt]  # of the whole job
+    ending: Ending
+    reads: set[str]  # what the guide is shown, for one prompt or another
+    facts: Tensor  # [M, 4]  the properties below, in one tensor so that picking rows is one operation
+
+    @classmethod
+    def of(cls, prompts: Sequence[Prompt], ending: Ending, device: torch.device) -> Origin:
+        facts = [
+            (i, len(each.tokens), each.templated, each.reads == "reply") for i, each in enumerate(prompts)
+        ]
+        return cls(
+            prompts,
+            ending,
+            {each.reads for each in prompts},
+            torch.tensor(facts, dtype=torch.long, device=device),
+        )
+
+    def __getitem__(self, rows: Tensor | slice) -> Origin:
+        return Origin(self.prompts, self.ending, self.reads, self.facts[rows])
+
+    @property
+    def start(self) -> Tensor:
+        """[M]: the place of the first new token."""
+        return self.facts[:, 1]
+
+    @property
+    def templated(self) -> Tensor:
+        """[M]: 1 where the prompt is a chat."""
+        return self.facts[:, 2]
+
+    @property
+    def reply_only(self) -> Tensor:
+        """[M]: 1 where the guide is not shown the prompt."""
+        return self.facts[:, 3]
+
+    def after(self, tokens: Tensor) -> Origin:
+        """The same, when `tokens` [M] more tokens stand before each text."""
+        return replace(self, facts=self.facts + torch.nn.functional.pad(tokens[:, None], (1, 2)))
+
+    def parts(self, texts: Texts) -> list[tuple[Prompt, list[int]]]:
+        """Each text's prompt and its new tokens."""
+        rows = zip(self.facts.tolist(), texts.tolist(), strict=True)
+        return [(self.prompts[number], row[start:]) for (number, start, *_), row in rows]
 
 
 @dataclass(frozen=True)
@@ -29,6 +86,7 @@ class Texts:
     tokens: Tensor  # [M, T]  whatever lies past a row's length is ignored
     lengths: Tensor  # [M]
     slots: Tensor  # [M, T]
+    origin: Origin | None = None
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[int]], device: torch.device, room: int = 0) -> Texts:
@@ -41,14 +99,21 @@ class Texts:
 
     @classmethod
     def joined(cls, batches: Sequence[Texts]) -> Texts:
-        """One batch from several that have the same T."""
-        return cls(**{name: torch.cat([vars(batch)[name] for batch in batches]) for name in vars(batches[0])})
+        """One batch from several of one job, which have the same T."""
+        tokens, lengths, slots = map(
+            torch.cat, zip(*((b.tokens, b.lengths, b.slots) for b in batches), strict=True)
+        )
+        facts = [batch.origin.facts for batch in batches if batch.origin]
+        origin = batches[0].origin
+        return cls(tokens, lengths, slots, origin and replace(origin, facts=torch.cat(facts)))
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __getitem__(self, rows: Tensor | slice) -> Texts:
-        return Texts(self.tokens[rows], self.lengths[rows], self.slots[rows])
+        return Texts(
+            self.tokens[rows], self.lengths[rows], self.slots[rows], self.origin and self.origin[rows]
+        )
 
     @property
     def positions(self) -> Tensor:
@@ -59,6 +124,27 @@ class Texts:
         """[M, T], true where there is a token."""
         return self.positions < self.lengths[:, None]
 
+    @property
+    def repeatable(self) -> Tensor:
+        """[M, T], true for the tokens that it would be a repeat to write again. In a chat, the reply's."""
+        if self.origin is None:
+            return self.mask
+        return self.mask & (self.positions >= (self.origin.start * self.origin.templated)[:, None])
+
+    @property
+    def shown(self) -> Tensor:
+        """[M, T], true for the tokens that the guide is shown."""
+        if self.origin is None:
+            return self.mask
+        return self.mask & (self.positions >= (self.origin.start * self.origin.reply_only)[:, None])
+
+    @property
+    def pooled(self) -> Tensor:
+        """[M, T], true for the states that a head averages. A reply's begin with the one just before it."""
+        if self.origin is None:
+            return self.mask
+        return self.mask & (self.positions >= ((self.origin.start - 1) * self.origin.reply_only)[:, None])
+
     def at_end(self, values: Tensor) -> Tensor:
         """The value at each text's last token: [M, T] -> [M]."""
         return values.gather(1, self.lengths[:, None] - 1)[:, 0]
@@ -67,18 +153,19 @@ class Texts:
         """One more token for each text: [M]. It takes the row's next slot, unless `slots` names another."""
         end = self.lengths[:, None]
         all_slots = self.slots if slots is None else self.slots.scatter(1, end, slots[:, None])
-        return Texts(self.tokens.scatter(1, end, tokens[:, None]), self.lengths + 1, all_slots)
+        return Texts(self.tokens.scatter(1, end, tokens[:, None]), self.lengths + 1, all_slots, self.origin)
 
     def extend(self, tails: Texts) -> Texts:
         """Each text followed by its row of `tails`, in this batch's slots."""
         source = (self.positions - self.lengths[:, None]).clamp(0, tails.tokens.shape[1] - 1)
         tokens = torch.where(self.mask, self.tokens, tails.tokens.gather(1, source))
-        return Texts(tokens, self.lengths + tails.lengths, self.slots)
+        origin = tails.origin.after(self.lengths) if tails.origin else self.origin
+        return Texts(tokens, self.lengths + tails.lengths, self.slots, origin)
 
     def branch(self, parents: Tensor) -> Texts:
         """Row i becomes a copy of row `parents[i]`: it shares that row's slots so far, then uses its own."""
         copies = self[parents]
-        return Texts(copies.tokens, copies.lengths, torch.where(copies.mask, copies.slots, self.slots))
+        return replace(copies, slots=torch.where(copies.mask, copies.slots, self.slots))
 
     def fingerprints(self) -> Tensor:
         """A 64-bit hash of every prefix of every text: [M, T]."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError
-from ctgen.models.guide import Guide, Target
+from ctgen.models.guide import Guide, Target, with_opposites
 from ctgen.models.lm import LanguageModel
 from ctgen.models.texts import Texts
 
@@ -116,7 +116,8 @@ class ToyLM(LanguageModel):
     def posterior(self, guide: Guide, prompt: str, target: Target, max_new_tokens: int) -> Distribution:
         """p(x | c) ∝ p(c | x) · p(x), for every continuation x."""
         prior, start = self.continuations(prompt, max_new_tokens), self.encode(prompt)
-        verdicts = guide([self.decode([*start, *x]) for x in prior])[:, guide.label_index(target)].tolist()
+        log_probs = with_opposites(guide.log_probs([self.decode([*start, *x]) for x in prior]))
+        verdicts = log_probs[:, guide.label_index(target)].exp().tolist()
         return bayes(prior, dict(zip(prior, verdicts, strict=True)))
 
 

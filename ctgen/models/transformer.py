@@ -5,19 +5,22 @@ from __future__ import annotations
 import hashlib
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, wraps
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ctgen.backend import architectures
 from ctgen.backend.cache import SlotCache
 from ctgen.backend.devices import check_memory
 from ctgen.backend.kernels import cheap_rows
 from ctgen.errors import CtgenError, first_line
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
+from ctgen.models.tokenized import TokenizedLM
 
 LOGITS_PER_PASS = 2**25  # a plain pass makes [M, T, V] logits, so its rows go a few at a time
 
@@ -30,27 +33,36 @@ def fingerprint(weights: Iterable[Tensor]) -> str:
     return digest.hexdigest()[:16]
 
 
-class TransformerLM(LanguageModel):
+def _long_texts_apart(method: Callable[[Any, Texts], Tensor]) -> Callable[[Any, Texts], Tensor]:
+    """Runs `method` on each group of texts that may share a pass. For most models that is all of them."""
+
+    @wraps(method)
+    def run(lm: TransformerLM, texts: Texts) -> Tensor:
+        if lm.mixing_limit is None:
+            return method(lm, texts)
+        parts = [(rows, method(lm, texts[rows])) for rows in architectures.passes(lm.config, texts.lengths)]
+        widest = parts[-1][1]
+        whole = widest.new_zeros(len(texts), *widest.shape[1:])
+        for rows, part in parts:
+            whole[rows, : part.shape[1]] = part
+        return whole
+
+    return run
+
+
+class TransformerLM(TokenizedLM):
     def __init__(self, model: Any, tokenizer: Any, *, cache: bool = True) -> None:
-        self.model, self.tokenizer, self._wants_cache = model.eval(), tokenizer, cache
-        self.config = model.config.get_text_config()
+        self.model, self._wants_cache, self.config = model.eval(), cache, model.config.get_text_config()
+        super().__init__(tokenizer, self.config.vocab_size)
         self.source = model.name_or_path
         self.name = self.source or type(model).__name__
-        self.device = model.device
-        self.vocab_size = self.config.vocab_size
+        self.device, self.body = model.device, architectures.body_of(model)
+        self.mixing_limit = architectures.mixing_limit(self.config)
         self.max_length = getattr(self.config, "max_position_embeddings", None)
         self.cheap_rows = cheap_rows(model) if cache else 1
         ends = model.generation_config.eos_token_id
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
-        self.end_tokens = tuple(sorted({token for token in ends if token is not None}))
-
-    def encode(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, verbose=False)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(
-            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        self.end_tokens = tuple(sorted({end for end in ends if end is not None and end < self.vocab_size}))
 
     def _plain_passes(self, texts: Texts, **options: int) -> Iterator[tuple[Texts, Tensor]]:
         """Padding is on the right, where a causal model cannot see it."""
@@ -62,8 +74,9 @@ class TransformerLM(LanguageModel):
             with torch.no_grad():
                 mask = torch.ones_like(tokens)
                 output = self.model(input_ids=tokens, attention_mask=mask, use_cache=False, **options)
-            yield part, output.logits.float()
+            yield part, output.logits[..., : self.vocab_size].float()
 
+    @_long_texts_apart
     def next_logits(self, texts: Texts) -> Tensor:
         shortest, width = torch.stack(texts.lengths.aminmax()).tolist()
         can_skip = "logits_to_keep" in inspect.signature(self.model.forward).parameters
@@ -71,6 +84,7 @@ class TransformerLM(LanguageModel):
         rows = torch.arange(len(texts), device=self.device)
         return torch.cat([logits[rows[: len(part)], part.lengths - 1 - width] for part, logits in passes])
 
+    @_long_texts_apart
     def token_log_probs(self, texts: Texts) -> Tensor:
         """log p(token | the tokens before it): [M, T], with 0 at the first token and past the end."""
         parts = [
@@ -80,11 +94,11 @@ class TransformerLM(LanguageModel):
         log_probs = torch.cat(parts)
         return nn.functional.pad(log_probs, (1, texts.tokens.shape[1] - 1 - log_probs.shape[1])) * texts.mask
 
+    @_long_texts_apart
     @torch.no_grad()
     def states(self, texts: Texts) -> Tensor:
         tokens = texts.tokens[:, : int(texts.lengths.max())]
-        body = self.model.base_model
-        return body(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)[0].float()
+        return self.body(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)[0].float()
 
     def embeddings(self) -> Tensor:
         return self.model.get_input_embeddings().weight[: self.vocab_size].detach().float()
@@ -93,8 +107,10 @@ class TransformerLM(LanguageModel):
         """Last-layer states to logits, always in float32: bfloat16 would round GPT-2's to the nearest 0.5."""
         layer = self.model.get_output_embeddings()
         if layer.weight.dtype == torch.float32:
-            return layer(states)
-        return nn.functional.linear(states.float(), *self._float_projection)
+            logits = layer(states)
+        else:
+            logits = nn.functional.linear(states.float(), *self._float_projection)
+        return architectures.finished_logits(self.config, logits[..., : self.vocab_size])
 
     @cached_property
     def _float_projection(self) -> tuple[Tensor, Tensor | None]:
@@ -117,8 +133,8 @@ class TransformerLM(LanguageModel):
     def _trial_slot_bytes(self) -> int:
         """Try the cache against plain passes, on ragged texts. 0 means that this model cannot use it.
 
-        Architectures differ in too many ways to list: recurrent state, positions read from the padding,
-        logits rescaled after the last layer. Those that fail here run uncached, with the same results.
+        Architectures differ in too many ways to list: recurrent state, positions read from the padding.
+        Those that fail here run uncached, with the same results.
         """
         texts = Texts.from_lists([[3, 1, 4, 1, 5], [2, 6]], self.device, room=1)
         longer = texts.append(texts.tokens[:, 0])
@@ -151,13 +167,6 @@ class TransformerLM(LanguageModel):
     def fingerprint(self) -> str:  # type: ignore[override]
         return fingerprint(self.model.parameters())
 
-    @cached_property
-    def _vocabulary(self) -> int:
-        return hash((self.vocab_size, frozenset(self.tokenizer.get_vocab().items())))
-
-    def shares_vocabulary(self, other: LanguageModel) -> bool:
-        return isinstance(other, TransformerLM) and self._vocabulary == other._vocabulary
-
     def check_same_device(self, other: LanguageModel) -> None:
         if self.device != other.device:
             raise CtgenError(f"the guide is on {self.device} and the LM on {other.device}; use one device")
@@ -171,7 +180,8 @@ class CachedReader(Reader):
     def __init__(self, lm: TransformerLM, slots: int) -> None:
         super().__init__(lm, slots)
         layers, width = lm.config.num_hidden_layers, lm.config.hidden_size
-        self.cache = SlotCache(lm.model.base_model, layers, width, slots, lm.device)
+        self.switch = architectures.rope_switch(lm.config)
+        self.cache = SlotCache(lm.body, layers, width, slots * (2 if self.switch else 1), lm.device)
         self._expected: list[Texts] = []
 
     def expect(self, texts: Texts) -> None:
@@ -185,14 +195,25 @@ class CachedReader(Reader):
     @torch.no_grad()
     def last_state(self, texts: Texts) -> Tensor:
         """The last-layer state of each text's last token: [M, width]."""
-        self.cache.fill(Texts.joined([texts, *self._expected]) if self._expected else texts)
+        wanted = self.placed(Texts.joined([texts, *self._expected]) if self._expected else texts)
         self._expected.clear()
-        return self.cache.states[texts.at_end(texts.slots)]
+        if self.lm.mixing_limit is None:
+            self.cache.fill(wanted)
+        else:
+            for rows in architectures.passes(self.lm.config, wanted.lengths):
+                self.cache.fill(wanted[rows])
+        return self.cache.states[texts.at_end(self.placed(texts).slots)]
+
+    def placed(self, texts: Texts) -> Texts:
+        """Past the switch of long RoPE, every token has other keys. They go in a second set of slots."""
+        if self.switch is None:
+            return texts
+        return replace(texts, slots=texts.slots + self.slots * (texts.lengths > self.switch)[:, None])
 
     @torch.no_grad()
     def last_and_mean_state(self, texts: Texts) -> tuple[Tensor, Tensor]:
         last, cache = self.last_state(texts), self.cache
-        slots = texts.slots.masked_fill(~texts.mask, cache.padding)
+        slots = self.placed(texts).slots.masked_fill(~texts.pooled, cache.padding)
         return last, nn.functional.embedding_bag(slots, cache.states, mode="mean", padding_idx=cache.padding)
 
     def mean_state(self, texts: Texts) -> Tensor:

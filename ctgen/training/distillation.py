@@ -3,11 +3,10 @@
 import hashlib
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -20,11 +19,14 @@ from ctgen.errors import CtgenError, check_count
 from ctgen.files import folders
 from ctgen.files.safe import drafted
 from ctgen.generation import Run
+from ctgen.guides.given import AnyGuide
 from ctgen.loading import load_distilled
 from ctgen.methods.base import Job
 from ctgen.methods.sample import Sample
 from ctgen.models.guide import Guide, bad_probability, is_probability, labels_compete
 from ctgen.models.lm import LanguageModel
+from ctgen.models.prompts import AnyPrompt
+from ctgen.models.shown import shown_after
 from ctgen.models.texts import Texts
 from ctgen.training import cards, values
 from ctgen.training.driver import anchored, claimed, drop_checkpoints
@@ -38,18 +40,20 @@ SAMPLER = Sample(top_p=1)  # the LM's own distribution, which is the one that Ba
 
 def distill(
     lm: LanguageModel,
-    guide: Guide | Callable[[list[str]], Any],
-    prompts: Iterable[str] | None = None,
+    guide: AnyGuide,
+    prompts: Iterable[AnyPrompt] | None = None,
     output: str | Path | None = None,
     *,
     samples: int = 4096,
     max_new_tokens: int = 20,
+    guide_reads: str | None = None,
     seed: int = 0,
 ) -> Guide:
     """A guide that predicts, for every next token at once, the score of `guide` for the finished text.
 
     It learns from `samples` continuations of `prompts`, which are by default some English openings. With
     `output`, it is saved there for `load_guide`, and the same call resumes an interrupted run.
+    `guide_reads` is as in `generate`, and the result goes on reading in that way.
     """
     check_count("samples", samples, 2 * HELD_OUT)
     if guide is None:
@@ -57,24 +61,29 @@ def distill(
     if not isinstance(seed, int) or not 0 <= seed < 2**31:
         raise CtgenError(f"seed must be a whole number from 0 to 2^31 - 1, not {seed!r}")
     if prompts is None:
-        prompts = (paths.DATA / "prompts" / "starts.txt").read_text(encoding="utf-8").splitlines()
-    run = Run(lm, guide, prompts, 0, SAMPLER, max_new_tokens, 0, CHUNK)
+        prompts = paths.shipped_prompts("starts")
+    run = Run(lm, guide, prompts, 0, SAMPLER, max_new_tokens, 0, CHUNK, guide_reads=guide_reads)
     if not run.prompts:
         raise CtgenError("distill needs at least one prompt")
+    if run.job.origin and len(run.job.origin.reads) > 1:
+        raise CtgenError("the prompts mix chats and plain text; use one kind, or set guide_reads")
     if output is not None and not lm.source:
         raise CtgenError(
             f"a saved guide could not load {lm.name}, which has no id or folder; leave out output"
         )
-    width = lm.states(lm.texts(run.prompts[:1])).shape[2]
+    width = lm.states(Texts.from_lists([run.job.requests[0].prompt], lm.device)).shape[2]
     needed = samples * (max_new_tokens + 1) * width * 8  # two copies of the features
     check_memory(needed, lm.device, "the samples' hidden states", "use fewer or shorter samples")
 
     teacher = run.job.guide
-    settings = {"samples": samples, "max_new_tokens": max_new_tokens, "seed": seed}
+    settings: dict[str, int | str] = {"samples": samples, "max_new_tokens": max_new_tokens, "seed": seed}
+    if run.job.origin:
+        settings["guide_reads"] = run.job.sources[0].reads
+    some = [shown_after(prompt, prompt.text if run.job.origin else "") for prompt in run.job.sources[:8]]
     identity = {
         "lm": lm.fingerprint,
         # A function has no weights to tell it by, so its answers stand for it.
-        "guide": teacher.fingerprint or teacher(run.prompts[:8]).double().round(decimals=2).tolist(),
+        "guide": teacher.fingerprint or teacher(some).double().round(decimals=2).tolist(),
         "labels": teacher.labels,
         "prompts": hashlib.sha256(repr(run.prompts).encode()).hexdigest()[:16],
         **settings,
@@ -96,6 +105,9 @@ def _train(job: Job, samples: int, seed: int, folder: Path) -> Manifest:
     found = {name: x.to(lm.device) for name, x in draw_samples(job, samples, seed, folder / SAMPLES).items()}
     # No cache is used, so any slots will do.
     texts = Texts(found["tokens"], found["lengths"], slots=found["tokens"])
+    if job.origin:
+        numbers = torch.arange(samples, device=lm.device)
+        texts = replace(texts, origin=job.origin[numbers * len(job.requests) // samples])
     judged = values.read(lm, texts, found["starts"], found["log_scores"].exp())
     held_out = torch.arange(samples, device=lm.device) % HELD_OUT == 0
     learned, unseen = judged[~held_out], judged[held_out]
@@ -107,6 +119,7 @@ def _train(job: Job, samples: int, seed: int, folder: Path) -> Manifest:
         "kind": "distilled",
         "labels": job.guide.labels,
         "exclusive": exclusive,
+        "reads": job.sources[0].reads if job.origin else None,
         "base": anchored(lm.source),
         "held_out": values.agreement(lm, head, unseen, exclusive) | {"texts": len(unseen.steps)},
     }
@@ -115,7 +128,7 @@ def _train(job: Job, samples: int, seed: int, folder: Path) -> Manifest:
 @torch.no_grad()
 def draw_samples(job: Job, count: int, seed: int, path: Path) -> dict[str, Tensor]:
     """`count` finished texts, spread evenly over the prompts, and their scores. `path` keeps them."""
-    lm, requests = job.lm, job.requests
+    requests = job.requests
     found = load_file(path) if path.exists() else {}
     width = max(len(request.prompt) for request in requests) + job.max_new_tokens
     done = len(found.get("tokens", ()))
@@ -123,9 +136,10 @@ def draw_samples(job: Job, count: int, seed: int, path: Path) -> dict[str, Tenso
         for first in range(done, count, CHUNK):
             numbers = range(first, min(first + CHUNK, count))
             chunk = [replace(requests[i * len(requests) // count], seed=(seed << 32) + i) for i in numbers]
-            made = SAMPLER.decode(replace(job, requests=chunk))
+            made = SAMPLER.decode(part := replace(job, requests=chunk))
             rows = [request.prompt + new.token_ids for request, new in zip(chunk, made, strict=True)]
-            log_scores = job.guide.log_probs([lm.decode(row) for row in rows]).float().cpu()
+            shown = [shown_after(part.sources[i], part.text(i, new.token_ids)) for i, new in enumerate(made)]
+            log_scores = job.guide.log_probs(shown).float().cpu()
             if not is_probability(log_scores).all():
                 raise bad_probability()
             texts = Texts.from_lists(rows, torch.device("cpu"), room=width - max(map(len, rows)))
@@ -143,10 +157,12 @@ def draw_samples(job: Job, count: int, seed: int, path: Path) -> dict[str, Tenso
     return found
 
 
-def _origin(run: Run, settings: dict[str, int]) -> Manifest:
+def _origin(run: Run, settings: dict[str, int | str]) -> Manifest:
     """What the card says of where the guide came from."""
     lm, teacher = run.job.lm.name, run.job.guide.name
-    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in settings.items())
+    flags = "--chat " * bool(run.job.sources[0].messages) + " ".join(
+        f"--{name.replace('_', '-')} {value}" for name, value in settings.items()
+    )
     return {
         "starts_from": f"{lm}, frozen",
         "data": f"Model-sampled continuations of {len(run.prompts):,} prompts, model-labelled by {teacher}",

@@ -44,7 +44,7 @@ def train_parts(
         for name in names:
             torch.manual_seed(identity["seed"])
             try:
-                _finish(root / name, recipe[name], origin)
+                finish_part(root / name, recipe[name], origin)
             except SafetensorError as error:  # a full disk, for one
                 raise CtgenError(f"cannot use the weights in {root / name}: {first_line(error)}") from error
         finished = all((root / name / folders.MANIFEST).exists() for name in recipe)
@@ -84,7 +84,7 @@ def drop_checkpoints(folder: Path) -> None:
         checkpoint.unlink()
 
 
-def _finish(folder: Path, part: Part, origin: Manifest) -> None:
+def finish_part(folder: Path, part: Part, origin: Manifest) -> None:
     """Train and score one part. Each step is skipped if its manifest shows that it was done."""
     if not (folder / folders.MANIFEST).exists():
         folder.mkdir(exist_ok=True)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ctgen.backend.architectures import body_of
 from ctgen.guides.conditional import class_logits
 from ctgen.models.texts import Texts
 
@@ -28,7 +29,7 @@ class _TokenLogProbs(torch.autograd.Function):
 def states_of(model: Any, texts: Texts) -> Tensor:
     """[M, T, width]. Padding is on the right, where a causal model cannot see it."""
     ones = torch.ones_like(texts.tokens)
-    return model.base_model(input_ids=texts.tokens, attention_mask=ones, use_cache=False).last_hidden_state
+    return body_of(model)(input_ids=texts.tokens, attention_mask=ones, use_cache=False).last_hidden_state
 
 
 def log_likelihood(model: Any, texts: Texts, starts: Tensor, states: Tensor | None = None) -> Tensor:

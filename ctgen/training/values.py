@@ -26,6 +26,7 @@ class Judged:
 
     features: Tensor  # [N, S + 1, F]  of each prefix, in half precision
     tokens: Tensor  # [N, T]  of the whole text
+    shown: Tensor  # [N, T]  true for those that the teacher read
     places: Tensor  # [N, S + 1]  of each prefix's last token
     steps: Tensor  # [N]  the number of new tokens
     scores: Tensor  # [N, L]  the teacher's probability of each label, for the finished text
@@ -46,10 +47,12 @@ def read(lm: LanguageModel, texts: Texts, starts: Tensor, scores: Tensor) -> Jud
     places = starts[:, None] - 1 + torch.arange(int(steps.max()) + 1, device=lm.device)
     places = places.minimum(texts.lengths[:, None] - 1)
     features = [
-        features_of(lm.states(texts[rows])).take_along_dim(places[rows, :, None], 1).half()
+        features_of(lm.states(texts[rows]), texts[rows].pooled)
+        .take_along_dim(places[rows, :, None], 1)
+        .half()
         for rows in tqdm(torch.arange(len(texts), device=lm.device).split(32), "reading", unit="batch")
     ]
-    return Judged(torch.cat(features), texts.tokens, places, steps, scores)
+    return Judged(torch.cat(features), texts.tokens, texts.shown, places, steps, scores)
 
 
 def returns(values: Tensor, judged: Judged, trace: float) -> Tensor:
@@ -66,7 +69,7 @@ def returns(values: Tensor, judged: Judged, trace: float) -> Tensor:
 
 def estimates(head: ValueHead, judged: Judged, embeddings: Tensor) -> tuple[Tensor, Tensor]:
     """The logits of V for each prefix, [N, S + 1, L], and of Q for the token that came next, [N, S, L]."""
-    evidence = head.evidence(judged.tokens).take_along_dim(judged.places[..., None], 1)
+    evidence = head.evidence(judged.tokens, judged.shown).take_along_dim(judged.places[..., None], 1)
     v, of_text = head.of_text(judged.features.float(), evidence)
     of_token = head.of_token(judged.tokens.gather(1, judged.places[:, 1:]), embeddings)
     return v.float(), (of_text[:, :-1] * of_token).sum(-1).float()

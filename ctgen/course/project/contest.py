@@ -26,6 +26,7 @@ from ctgen.course.project.live import METRICS, compare, run, setup, summarise
 from ctgen.course.project.practice import rollouts, stopping_steps
 from ctgen.errors import CtgenError, check_count, first_line
 from ctgen.experiments.adaptive import PROJECT_SAMPLES, PROJECT_TOKENS
+from ctgen.files.chats import as_text
 from ctgen.files.inputs import read_prompts
 from ctgen.generation import Run
 from ctgen.methods.mcts.stopping import StopRule, Threshold
@@ -73,7 +74,7 @@ def draw_prompts(file: Path | None, samples: int, seed: int) -> tuple[list[str],
     check_count("--seed", seed, low=0)
     rows = read_prompts(file) if file else [(prompt, None) for prompt in openings()[PROJECT_SAMPLES:]]
     rows, oracle = random.Random(seed).sample(rows, min(samples, len(rows))), setup().part("oracle")
-    prompts = [prompt for prompt, _ in rows]
+    prompts = [as_text(prompt) for prompt, _ in rows]
     targets = [target or oracle.labels[i % 2] for i, (_, target) in enumerate(rows)]
     Run(
         setup().lm, oracle, prompts, targets, None, PROJECT_TOKENS, 0, None

@@ -48,7 +48,7 @@ def run(
         batch_size=100,
         progress=progress,
     )
-    texts = [result.prompt + result.text for result in results]
+    texts = [result.whole for result in results]
     right, probability = verdicts(setup().part("oracle"), texts, targets)
     columns = {
         "text": texts,

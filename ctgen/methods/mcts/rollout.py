@@ -13,7 +13,7 @@ from torch import Tensor
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.mcts.settings import SearchSettings
 from ctgen.methods.mcts.stopping import Rollouts, ask
-from ctgen.methods.mcts.tree import Tree, depth_of, simulations_left, texts_of
+from ctgen.methods.mcts.tree import Tree, depth_of, ends_at, simulations_left, texts_of
 from ctgen.models.lm import LanguageModel
 
 
@@ -56,7 +56,9 @@ def roll_out(
         if settings.rollout_policy == "sample-first":
             token = torch.where(steps == 0, token, log_prior.argmax(1))
     tree.tokens[b, leaf, tree.lengths[b, leaf] + steps] = token
-    rolling.room[b, leaf] = torch.where(lm.is_end(token), steps + 1, rolling.room[b, leaf])
+    rolling.room[b, leaf] = torch.where(
+        ends_at(tree, b, leaf, steps, token, lm), steps + 1, rolling.room[b, leaf]
+    )
     if settings.alpha < 1:
         rolling.log_p[b, leaf, steps] = log_prior.gather(1, token[:, None])[:, 0]
     if settings.stop_rule:

@@ -11,6 +11,7 @@ that stops early holds up nobody, and a finished row takes the next prompt.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import IntEnum
 
 import torch
@@ -23,7 +24,7 @@ from ctgen.methods.mcts.node import Node, as_nodes
 from ctgen.methods.mcts.selection import puct
 from ctgen.methods.mcts.settings import SearchSettings
 from ctgen.methods.mcts.tree import new_trees, plant, simulations_left, texts_of
-from ctgen.models.guide import bad_probability, is_probability
+from ctgen.models.guide import bad_probability, is_probability, pick_targets
 from ctgen.models.texts import Texts
 
 
@@ -52,7 +53,8 @@ class Search:
     def __init__(self, settings: SearchSettings, job: Job, chooser: choice.MostVisited) -> None:
         self.settings, self.job, self.chooser, self.device = settings, job, chooser, job.lm.device
         B, M, K, T = settings.shape(job)
-        self.tree = new_trees(B, M + self.more_columns(), K, T, self.device)
+        origin = job.origin and job.origin[torch.arange(B, device=self.device)]
+        self.tree = replace(new_trees(B, M + self.more_columns(), K, T, self.device), origin=origin)
         self.rolling = rollout.new_rollouts(self.tree, settings.longest_rollout(job.max_new_tokens))
         self.reader = job.lm.open(self.slots())
         self.scorer = job.guide.open(self.reader)
@@ -117,7 +119,8 @@ class Search:
             return
         b, prompts = b[: len(requests)], [request.prompt for request in requests]
         texts = Texts.from_lists(prompts, self.device, room=tree.tokens.shape[2] - max(map(len, prompts)))
-        plant(tree, b, texts)
+        origin = self.job.origin and self.job.origin[self.started : self.started + len(b)]
+        plant(tree, b, replace(texts, origin=origin))
         facts = [(self.started + i, request.target, request.seed) for i, request in enumerate(requests)]
         self.request[b], tree.target[b], tree.seed[b] = torch.tensor(facts, device=self.device).T
         tree.limit[b] = texts.lengths + self.job.max_new_tokens
@@ -216,7 +219,7 @@ class Search:
 
     def log_guide(self, b: Tensor, texts: Texts) -> Tensor:
         """log p(target | text): [b]. The next step raises a bad number, so Python need not wait here."""
-        log_p = self.scorer(texts).gather(1, self.tree.target[b, None])[:, 0]
+        log_p = pick_targets(self.scorer(texts), self.tree.target[b])
         self.failed |= ~is_probability(log_p).all()
         return log_p.clamp(max=0).to(self.tree.log_guide.dtype)
 

@@ -4,6 +4,7 @@ It is slow, and it is the specification: the tests hold the engine to the same t
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -19,7 +20,8 @@ from ctgen.models.texts import Texts
 
 class TextbookSearch:
     def __init__(self, settings: SearchSettings, job: Job, request: Request) -> None:
-        self.settings, self.job, self.request, self.device = settings, job, request, job.lm.device
+        self.settings, self.request, self.device = settings, request, job.lm.device
+        self.job = replace(job, requests=[request])
         self.limit = len(request.prompt) + job.max_new_tokens
         self.reader = Reader(job.lm, self.limit)
         self.scorer = job.guide.open(self.reader)
@@ -81,17 +83,23 @@ class TextbookSearch:
         if not self.settings.samples_at(step):
             return int(log_prior.argmax())
         seed = torch.tensor([self.request.seed], device=self.device)
-        return int(draw(log_prior[None], keys_for(Texts.from_lists([text], self.device), seed)))
+        return int(draw(log_prior[None], keys_for(self.as_batch(text), seed)))
 
     def ends(self, text: list[int]) -> bool:
-        """Whether `text` has reached the length limit or the end token."""
-        return len(text) == self.limit or text[-1] in self.job.lm.end_tokens
+        """Whether `text` has reached the length limit, the end token or a stop string."""
+        job, new = self.job, text[len(self.request.prompt) :]
+        stopped = job.ending.is_stopped(job.lm, job.sources[0], new)
+        return len(text) == self.limit or text[-1] in job.lm.end_tokens or stopped
+
+    def as_batch(self, text: list[int]) -> Texts:
+        """The models take batches, so this is a batch of one."""
+        return replace(Texts.from_lists([text], self.device), origin=self.job.origin)
 
     def log_prior(self, text: list[int]) -> Tensor:
         """The LM's log-probabilities for the next token, after temperature and penalty: [V]."""
-        return self.settings.log_prior(self.reader, Texts.from_lists([text], self.device))[0]
+        return self.settings.log_prior(self.reader, self.as_batch(text))[0]
 
     def p_guide(self, text: list[int]) -> float:
         """The guide's probability of the target."""
         target = torch.tensor([self.request.target], device=self.device)
-        return math.exp(of_targets(self.scorer(Texts.from_lists([text], self.device)), target))
+        return math.exp(of_targets(self.scorer(self.as_batch(text)), target))

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from ctgen.backend.devices import precise
+from ctgen.models.ending import would_end
 from ctgen.models.lm import LanguageModel
-from ctgen.models.texts import Texts
+from ctgen.models.texts import Origin, Texts
 
 NONE = -1
 
@@ -47,6 +48,7 @@ class Tree:
     own_slot: Tensor  # [B, M]  the slot that a new node in this column takes for its last token
 
     first_value: Tensor | None = None  # [B, M, K]  what an unvisited child is worth, if that is not 0
+    origin: Origin | None = None  # of each row's prompt, if the job has one
 
 
 def new_trees(B: int, M: int, K: int, T: int, device: torch.device) -> Tree:
@@ -58,6 +60,7 @@ def new_trees(B: int, M: int, K: int, T: int, device: torch.device) -> Tree:
         return torch.full((B, *shape), fill, dtype=dtype, device=device)
 
     return Tree(
+        origin=None,
         **{name: table() for name in ("root", "target", "seed", "limit")},
         **{name: table(M, fill=NONE) for name in ("parent", "step")},
         **{name: table(M) for name in ("best", "lengths", "own_slot")},
@@ -74,7 +77,17 @@ def new_trees(B: int, M: int, K: int, T: int, device: torch.device) -> Tree:
 
 def texts_of(tree: Tree, b: Tensor, node: Tensor, more: Tensor | int = 0) -> Texts:
     """The text of one node in each row, with `more` tokens of its roll-out."""
-    return Texts(tree.tokens[b, node], tree.lengths[b, node] + more, tree.slots[b, node])
+    return Texts(
+        tree.tokens[b, node],
+        tree.lengths[b, node] + more,
+        tree.slots[b, node],
+        tree.origin and tree.origin[b],
+    )
+
+
+def ends_at(tree: Tree, b: Tensor, node: Tensor, more: Tensor, token: Tensor, lm: LanguageModel) -> Tensor:
+    """[b]: `token` would end the text of the node and `more` tokens of its roll-out."""
+    return would_end(lm, texts_of(tree, b, node, more), token) if tree.origin else lm.is_end(token)
 
 
 def depth_of(tree: Tree, b: Tensor, node: Tensor) -> Tensor:
@@ -106,14 +119,17 @@ def plant(tree: Tree, b: Tensor, prompts: Texts) -> None:
     tree.parent[b, 0], tree.child[b, 0] = NONE, NONE
     tree.tokens[b, 0], tree.lengths[b, 0] = prompts.tokens, prompts.lengths
     tree.slots[b, 0] = b[:, None] * T + prompts.positions
+    if tree.origin and prompts.origin:
+        tree.origin.facts[b] = prompts.origin.facts
 
 
 def add_child(tree: Tree, b: Tensor, parent: Tensor, k: Tensor, new: Tensor, lm: LanguageModel) -> None:
     """Make child number `k` of `parent` a node, in the free column `new`. All four are [b]."""
     token = tree.child_token[b, parent, k]
-    texts = texts_of(tree, b, parent).append(token, tree.own_slot[b, new])
+    before = texts_of(tree, b, parent)
+    texts = before.append(token, tree.own_slot[b, new])
     tree.tokens[b, new], tree.lengths[b, new], tree.slots[b, new] = texts.tokens, texts.lengths, texts.slots
-    tree.ends[b, new] = lm.is_end(token) | (texts.lengths == tree.limit[b])
+    tree.ends[b, new] = would_end(lm, before, token) | (texts.lengths == tree.limit[b])
     tree.log_path[b, new] = tree.log_path[b, parent] + tree.prior[b, parent, k].log()
     tree.child[b, new] = tree.child.new_full((), NONE)
     tree.parent[b, new], tree.child[b, parent, k] = parent, new

@@ -57,10 +57,12 @@ def guess_columns(settings: SearchSettings, job: Job) -> int:
     """Room in each row for the guesses of three passes, or none where guessing would not pay.
 
     Without roll-outs a right guess saves one pass only, so it pays only for large models and small batches.
+    A guess must not end its text, and with stop strings that cannot be told from its token.
     """
     rows, batch = max(job.lm.cheap_rows, job.guide.cheap_rows), min(job.batch_size, len(job.requests))
     pays = settings.rollout or (rows < SMALL_MODEL_ROWS and batch <= 2 * rows)
-    return min(3 * rows, COLUMNS) if rows > 1 and settings.keeps_visits and pays else 0
+    can = settings.keeps_visits and not job.ending.stop_strings
+    return min(3 * rows, COLUMNS) if rows > 1 and can and pays else 0
 
 
 class SearchAhead(SearchWithTrails):

@@ -12,7 +12,7 @@ from ctgen.methods.base import Job
 from ctgen.methods.mcts.choice import MostVisited
 from ctgen.methods.mcts.search import ASK_GUIDE, ROLL_OUT, Search
 from ctgen.methods.mcts.settings import SearchSettings
-from ctgen.methods.mcts.tree import NONE
+from ctgen.methods.mcts.tree import NONE, ends_at
 
 
 class SearchWithTrails(Search):
@@ -46,7 +46,7 @@ class SearchWithTrails(Search):
         rolling.answers[b, new] = torch.nn.functional.pad(answers, (0, 1), value=torch.nan)
         if self.settings.rollout:
             known = self.known[b, new] = (known - 1) * heir
-            ended = self.job.lm.is_end(tree.tokens[b, new, place + known])
+            ended = ends_at(tree, b, new, known - 1, tree.tokens[b, new, place + known], self.job.lm)
             rolling.room[b, new] = torch.where(ended, known, rolling.room[b, new])
             for field in (rolling.log_p, rolling.entropy):
                 field[b, new] = field[b, parent].roll(-1, 1)

@@ -13,11 +13,12 @@ from torch import Tensor
 from ctgen.errors import CtgenError, check_number
 from ctgen.methods.base import Job
 from ctgen.methods.cclm import fitting_cc_lm
-from ctgen.methods.gedi import code_posterior
+from ctgen.methods.gedi import code_posterior, of_codes
 from ctgen.methods.mcts import simulation
 from ctgen.methods.mcts.method import PPLMCTS
 from ctgen.methods.mcts.search import BACK_UP, GROW, Search
 from ctgen.methods.mcts.tree import texts_of
+from ctgen.models.shown import shown_tokens
 from ctgen.models.texts import Texts
 
 
@@ -53,7 +54,9 @@ class GeDiSearch(Search):
         self.guide = guide = fitting_cc_lm(job, "gedi-mcts")
         self.n = len(guide.bias)  # the codes that compete
         B, M, K, T = settings.shape(job)
-        contests = [guide.codes(label) for label in range(len(guide.labels))]
+        contests = [
+            guide.codes(target) for target in range(2 * len(guide.labels))
+        ]  # the labels and their opposites
         self.own = torch.tensor([index for _, index in contests], device=self.device)
         self.codes = Texts.from_lists([code for codes, _ in contests for code in codes], self.device, room=T)
         self.coded_reader = guide.lm.open(self.codes.slots.numel() + self.n * self.reader.slots)
@@ -65,12 +68,14 @@ class GeDiSearch(Search):
 
     def start(self, b: Tensor) -> None:
         """Also read each new prompt under each code."""
-        requests = self.job.requests[self.started : self.started + len(b)]
-        if requests:
-            codes = [code for request in requests for code in self.guide.codes(request.target)[0]]
-            prompts = [request.prompt for request in requests for _ in range(self.n)]
-            self.so_far[b[: len(requests)], 0] = self.guide.log_likelihood(codes, prompts).view(-1, self.n)
+        first = self.started
         super().start(b)
+        if requests := self.job.requests[first : self.started]:
+            b = b[: len(requests)]
+            codes = [code for request in requests for code in self.guide.codes(request.target)[0]]
+            prompts = shown_tokens(texts_of(self.tree, b, self.tree.root[b])).tolist()
+            read = [row for row in prompts for _ in range(self.n)]
+            self.so_far[b, 0] = self.guide.log_likelihood(codes, read).view(-1, self.n)
 
     def under_codes(self, b: Tensor, texts: Texts) -> Texts:
         """Each text after each of its n codes. The search's slot s is s · n + code here, past the codes."""
@@ -84,11 +89,11 @@ class GeDiSearch(Search):
     def expand(self, b: Tensor, log_prior: Tensor) -> None:
         """Reweight the LM's prior by the posterior, which is also each child's first value."""
         tree, guide, node = self.tree, self.guide, self.node[b]
-        texts, so_far = texts_of(tree, b, node), self.so_far[b, node]
+        texts, so_far = shown_tokens(texts_of(tree, b, node)), self.so_far[b, node]
         logits = self.coded_reader.next_logits(self.under_codes(b, texts))
         next_log_probs = logits.log_softmax(1).unflatten(0, (-1, self.n))  # [b, n, V]
         posterior = code_posterior(so_far, next_log_probs, texts.lengths, guide.scale, guide.bias)
-        wanted = posterior.take_along_dim(self.own[tree.target[b], None, None], 1)[:, 0]  # [b, V]
+        wanted = of_codes(posterior, self.own[tree.target[b]])  # [b, V]
         simulation.expand(tree, b, node, (log_prior + self.settings.omega * wanted).log_softmax(1))
 
         tokens = tree.child_token[b, node]

@@ -1,0 +1,64 @@
+"""What the guide is shown: the whole text, the reply alone, or the prompt and the reply as a pair."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ctgen.files.chats import Message, as_chat, as_text
+from ctgen.models.lm import HALF_CHARACTER, LanguageModel
+from ctgen.models.texts import Texts
+
+if TYPE_CHECKING:
+    from ctgen.models.prompts import Prompt
+
+READINGS = ("text", "reply", "pair")
+
+
+class Pair(str):
+    """The whole text, which remembers its two parts for a guide that can take them apart."""
+
+    messages: list[Message]
+    reply: str
+
+    @classmethod
+    def of(cls, prompt: str | Sequence[Message], reply: str) -> Pair:
+        pair = cls(as_text(prompt) + reply)
+        pair.messages, pair.reply = as_chat(prompt), reply
+        return pair
+
+    @property
+    def question(self) -> str:
+        """What the user said last."""
+        return next((each["content"] for each in reversed(self.messages) if each["role"] == "user"), "")
+
+
+def default_reading(prompt: str | Sequence[Message]) -> str:
+    return "text" if isinstance(prompt, str) else "reply"
+
+
+def shown(prompt: str | Sequence[Message], reply: str, reads: str) -> str:
+    """Many models cannot read a text of no tokens, so an empty one is shown as a space."""
+    if reads == "pair":
+        return Pair.of(prompt, reply)
+    return (reply if reads == "reply" else as_text(prompt) + reply) or " "
+
+
+def shown_after(prompt: Prompt, reply: str) -> str:
+    return shown(prompt.messages or prompt.text, reply, prompt.reads)
+
+
+def shown_texts(lm: LanguageModel, texts: Texts) -> list[str]:
+    """For a guide that reads text."""
+    if (origin := texts.origin) is None:
+        return [lm.decode(row).rstrip(HALF_CHARACTER) or " " for row in texts.tolist()]
+    return [shown_after(prompt, origin.ending.text(lm, prompt, new)) for prompt, new in origin.parts(texts)]
+
+
+def shown_tokens(texts: Texts) -> Texts:
+    """For a guide that reads the LM's tokens. A reply moves to the front, and may have no token yet."""
+    if texts.origin is None:
+        return texts
+    skipped = texts.origin.start * texts.origin.reply_only
+    source = (texts.positions + skipped[:, None]).clamp(max=texts.tokens.shape[1] - 1)
+    return Texts(texts.tokens.gather(1, source), texts.lengths - skipped, texts.slots.gather(1, source))

@@ -1,0 +1,142 @@
+"""An LM behind a server: a real llama-server, and a stand-in that answers in vLLM's documented form."""
+
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+
+import ctgen
+from ctgen.backend import client
+from ctgen.files.results import ResultsFile
+from ctgen.loading import CHAT_LM
+from tests import tiny
+from tests.llama_server import serving, write_gguf
+
+LM, METHODS = tiny.every_method()
+GREEDY, KEY = ctgen.Sample(top_k=1), "a-made-up-key"
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(client, "RETRY", client.RETRY.new(backoff_factor=0))
+    monkeypatch.setenv(client.KEY, KEY)
+
+
+def top(rows):
+    found = [LM.logits_after(row).log_softmax(0).topk(20) for row in rows]
+    return [dict(zip(each.indices.tolist(), each.values.tolist(), strict=True)) for each in found]
+
+
+@pytest.fixture
+def vllm(folders):
+    """`statuses` are those of the next completions. An error quotes the request's key, as some proxies do."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self, body, status=200):
+            status = status if self.headers["Authorization"] == f"Bearer {KEY}" else 401
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body if status == 200 else self.headers["Authorization"]).encode())
+
+        def do_GET(self):
+            self.answer({"data": [{"id": "tiny", "root": str(folders / "lm"), "max_model_len": 64}]})
+
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            name = "token_id:{}" if request.get("return_tokens_as_token_ids") and server.ids else "word {}"
+            lists = [{name.format(token): p for token, p in row.items()} for row in top(request["prompt"])]
+            choices = [{"index": i, "logprobs": {"top_logprobs": [row]}} for i, row in enumerate(lists)]
+            self.answer({"choices": choices[::-1]}, server.statuses.pop(0) if server.statuses else 200)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.statuses, server.ids, server.url = [], True, f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    "name", ["sample", "mcts", "mcts roll-outs", "smc", "nucleus", "beam", "gedi", "fudge"]
+)
+def test_a_server_gives_the_texts_of_its_top_tokens(vllm, name):
+    guide, method = METHODS[name]
+    served, local = (
+        ctgen.generate(lm, guide, tiny.PROMPTS[:2], "good", method, max_new_tokens=3)
+        for lm in (ctgen.load_lm(vllm.url, device="cpu"), ctgen.BlackBoxLM(top, LM.tokenizer))
+    )
+    assert tiny.tokens(served) == tiny.tokens(local)
+
+
+def test_a_busy_server_is_asked_again_and_a_failure_keeps_results_and_hides_the_key(vllm):
+    lm, vllm.statuses = ctgen.load_lm(vllm.url), [503, 429, 200, 500]
+    with pytest.raises(ctgen.CtgenError, match="status 500") as caught:
+        ctgen.generate(lm, None, ["a", "b"], method=GREEDY, max_new_tokens=1)
+    assert KEY not in str(caught.value) and "Bearer" in str(caught.value)
+    assert [result.prompt for result in caught.value.results] == ["a"]
+
+
+def test_what_cannot_work_is_named(vllm, monkeypatch):
+    lm, vllm.ids = ctgen.load_lm(vllm.url), False
+    with pytest.raises(ctgen.CtgenError, match="no log-probabilities with token ids"):
+        ctgen.generate(lm, None, "a", method=GREEDY)
+    with pytest.raises(ctgen.CtgenError, match="out of its reach"):
+        ctgen.generate(lm, tiny.head(LM), "a", "good", ctgen.PPLM())
+    with pytest.raises(ctgen.CtgenError, match="without a password") as caught:
+        ctgen.load_lm(vllm.url.replace("//", "//me:secret@"))
+    assert "secret" not in str(caught.value)
+    monkeypatch.delenv(client.KEY)
+    with pytest.raises(ctgen.CtgenError, match="wants a valid key; set CTGEN_API_KEY"):
+        ctgen.load_lm(vllm.url)
+
+
+@pytest.mark.hub
+@pytest.mark.llama
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="no llama-server on the PATH")
+def test_through_a_real_llama_server(command, sst2, tmp_path, monkeypatch):
+    local = ctgen.load_lm(CHAT_LM, device="cpu")
+    write_gguf(local, path := tmp_path / "model.gguf")
+    flags = [
+        "The film was",
+        "The soup was",
+        "--method",
+        "sample",
+        "--max-new-tokens",
+        3,
+        "--chat",
+        "--output",
+        "o",
+    ]
+    with serving(path, "--api-key", KEY) as (url, process):
+        lm, chat = ctgen.load_lm(url), tiny.chat("Name a fruit.")
+        assert lm.encode_chat(chat) == local.encode_chat(chat) and lm.end_tokens == local.end_tokens
+        for prompt in ("The film was", "今日は天気が"):  # the second goes on with half a character
+            found, expected = lm.logits_after(prompt), local.logits_after(prompt).log_softmax(0)
+            assert torch.allclose(found[found.isfinite()].exp(), expected[found.isfinite()].exp(), atol=0.01)
+        assert lm.decode(lm.encode_chat(chat)) == local.decode(local.encode_chat(chat))
+
+        search = ctgen.PPLMCTS(iterations=10, c_puct=1)
+        with pytest.warns(UserWarning, match="chat model"):
+            results = ctgen.generate(lm, sst2, ["The film was"] * 2, sst2.labels, search, max_new_tokens=4)
+        assert min(result.score for result in results) > 0.9
+
+        def append_and_stop(self, line, append=ResultsFile.append):
+            append(self, line)
+            process.kill()
+
+        with monkeypatch.context() as patch:
+            patch.setattr(ResultsFile, "append", append_and_stop)
+            status, _, said = command("generate", *flags, "--lm", url)
+    first = (tmp_path / "o").read_text()
+    assert status == 2 and "does not answer" in said and first.count("\n") == 1
+    with serving(path) as (url, _):
+        assert command("generate", *flags, "--lm", url)[0] == 0
+    whole = (tmp_path / "o").read_text()
+    assert whole.startswith(first) and whole.count("\n") == 2
+    assert KEY not in said + whole + (tmp_path / "o.run.json").read_text()
+    path.unlink()
