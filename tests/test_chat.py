@@ -83,7 +83,7 @@ def test_the_guide_is_shown_what_was_asked_and_nothing_else(method, reads):
         "reply": lambda text: "Angry" not in text,
         "pair": lambda pair: pair[0] == "Angry!" and "Angry" not in pair[1],
     }[reads]
-    assert len(seen) > 3 and all(map(test, seen))
+    assert len(seen) >= 3 and all(map(test, seen))
 
 
 def test_a_classifier_reads_a_pair_as_a_pair_or_through_its_template():

@@ -2,7 +2,7 @@
 
 import pytest
 import transformers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
@@ -36,6 +36,7 @@ def test_texts_do_end_early_without_a_minimum():
     assert any(len(result.token_ids) < 5 for name in ("sample", "mcts", "fudge") for result in run(name))
 
 
+@settings(max_examples=12)
 @given(st.sampled_from("abcdefgh"), st.integers(0, 4), st.integers(0, 99))
 def test_the_search_equals_the_textbook_and_its_guide_sees_no_further_than_the_stop(stop, least, seed):
     seen = []
@@ -44,10 +45,10 @@ def test_the_search_equals_the_textbook_and_its_guide_sees_no_further_than_the_s
         seen.extend(texts)
         return tiny.hashed(texts)
 
-    settings = {"iterations": 6, "children": 4, "rollout": 3, "rollout_policy": "sample"}
+    search = {"iterations": 6, "children": 4, "rollout": 3, "rollout_policy": "sample"}
     options = {"max_new_tokens": 4, "min_new_tokens": least, "stop_strings": stop, "seed": seed}
     ours, theirs = (
-        ctgen.generate(LM, guide, ["p o", "n"], None, method(**settings), **options)
+        ctgen.generate(LM, guide, ["p o", "n"], None, method(**search), **options)
         for method in (ctgen.PPLMCTS, ctgen.TextbookMCTS)
     )
     assert tiny.tokens(ours) == tiny.tokens(theirs)

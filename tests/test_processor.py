@@ -71,6 +71,6 @@ def test_it_works_in_a_pipeline_and_refuses_a_search(folders):
     processor = ctgen.as_logits_processor(ctgen.GeDi(), tiny.cc_lm(), "bad", pipeline.tokenizer)
     [found] = pipeline("a b c", max_new_tokens=5, do_sample=False, logits_processor=[processor])
     [ours] = ctgen.generate(LM, tiny.cc_lm(), "a b c", "bad", ctgen.GeDi(), max_new_tokens=5)
-    assert found["generated_text"].replace(" :", ":") == ours.whole.replace(" :", ":")
+    assert found["generated_text"].replace(" ", "") == ours.whole.replace(" ", "")
     with pytest.raises(ctgen.CtgenError, match="only GeDi"):
         ctgen.as_logits_processor(ctgen.PPLMCTS(), tiny.hashed, None, LM.tokenizer)

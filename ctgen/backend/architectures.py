@@ -12,7 +12,7 @@ from torch import Tensor
 
 def body_of(model: Any) -> Any:
     """The layers below the output layer. Llama-4 gives itself as its `base_model`."""
-    return model.get_decoder() if model.base_model is model else model.base_model
+    return getattr(model, "model", model) if model.base_model is model else model.base_model
 
 
 def finished_logits(config: Any, logits: Tensor) -> Tensor:

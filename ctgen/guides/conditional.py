@@ -64,7 +64,7 @@ class ClassConditionalLM(Guide):
         return (self.lm.token_log_probs(texts) * (texts.positions >= starts[:, None])).sum(1)
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        rows = [self.lm.encode(text) for text in texts]
+        rows = [self.lm.encode_scored(text) for text in texts]
         if not all(rows):
             raise CtgenError(f"{self.name} cannot score an empty text")
         lengths = torch.tensor([len(row) for row in rows], device=self.lm.device)

@@ -109,7 +109,7 @@ class DistilledGuide(Guide):
 
     @torch.no_grad()
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        lm, rows = self.backbone, [self.backbone.encode(text) for text in texts]
+        lm, rows = self.backbone, [self.backbone.encode_scored(text) for text in texts]
         if not all(rows):
             raise CtgenError(f"{self.name} cannot score an empty text")
         result = self.tokens.new_empty(len(rows), len(self.labels))

@@ -47,7 +47,7 @@ class HeadGuide(Guide):
         self.backbone.check_fits(len(self.backbone.encode(prompt)), new_tokens)
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
-        return self.log_probs_of_tokens([self.backbone.encode(text) for text in texts])
+        return self.log_probs_of_tokens([self.backbone.encode_scored(text) for text in texts])
 
     @torch.no_grad()
     def log_probs_of_tokens(self, rows: Sequence[Sequence[int]]) -> Tensor:

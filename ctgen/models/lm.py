@@ -43,6 +43,10 @@ class LanguageModel(ABC):
     def next_logits(self, texts: Texts) -> Tensor:
         """Scores for the token after each text, computed from scratch: [M, V]."""
 
+    def encode_scored(self, text: str) -> list[int]:
+        """For a guide. An empty reply is shown as a space, and some tokenizers have no token for that."""
+        return self.encode(text) or list(self.end_tokens[:1] if text else ())
+
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """The tokens after which the assistant's reply begins."""
         raise CtgenError(f"{self.name} has no chat template, so it takes only plain text")
