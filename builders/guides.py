@@ -23,11 +23,11 @@ def toxicity(output: Path) -> None:
 
 
 def chat(output: Path) -> None:
-    """Left alone, this model is seldom negative. So some of the samples are asked to be."""
-    systems = (None, "Reply in a negative tone.", "You hated it. Complain.")
+    """Left alone, this model is seldom negative. So half of the samples are asked to be."""
+    systems = (None, "You are a grumpy critic. Say how terrible it was.")
     questions = paths.shipped_prompts("questions_practice")
     chats = [as_chat(question, system) for question in questions for system in systems]
-    ctgen.distill(ctgen.load_lm(CHAT_LM), ctgen.load_guide(), chats, output, samples=2048, max_new_tokens=24)
+    ctgen.distill(ctgen.load_lm(CHAT_LM), ctgen.load_guide(), chats, output, samples=1440, max_new_tokens=24)
 
 
 BUILDERS = {"toxicity-distilled": toxicity, "chat-sentiment-distilled": chat}

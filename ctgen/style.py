@@ -9,6 +9,7 @@ COLOURS = {"grey": "#999999", "blue": "#0072B2", "orange": "#E69F00", "green": "
 STYLE: dict[Any, Any] = {
     "figure.figsize": (8, 3.2),
     "figure.dpi": 90,
+    "figure.facecolor": "white",  # so that a figure can be read in a dark theme
     "figure.constrained_layout.use": True,
     "axes.prop_cycle": cycler(color=list(COLOURS.values())),
     "axes.spines.top": False,

@@ -197,6 +197,8 @@ def simulated_cuda():
         mock.patch.multiple(torch.cuda, **answers),
         mock.patch.object(torch, "Generator", Generator),
         mock.patch.object(torch.autocast, "__init__", _start_autocast),
+        # In a CUDA build of torch, an optimiser asks the driver whether a graph is being captured.
+        mock.patch.object(torch.optim.Optimizer, "_accelerator_graph_capture_health_check", create=True),
         Mode(),
     ):
         yield CUDA

@@ -1,4 +1,4 @@
-"""Where a text begins and ends: spaces, empty prompts, stop strings, a minimum length, and whole characters."""
+"""Where a text begins and ends: spaces, empty prompts, stop strings, lengths and whole characters."""
 
 import pytest
 import transformers

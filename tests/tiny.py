@@ -44,7 +44,10 @@ ARCHITECTURES = {
     "gemma2": {**_LLAMA, "final_logit_softcapping": 1.5, "sliding_window": 4},
     "llama4_text": {
         **_LLAMA,
-        **{"intermediate_size_mlp": 32, "num_local_experts": 2, "no_rope_layers": [1, 0], "floor_scale": 6},
+        "intermediate_size_mlp": 32,
+        "num_local_experts": 2,
+        "no_rope_layers": [1, 0],
+        "floor_scale": 6,
         "attn_scale": 2.0,
     },
     "phi3": {
@@ -76,8 +79,8 @@ def lm(architecture="gpt2", seed=0, device="cpu", cache=True, dtype=torch.float3
 
 
 TEMPLATE = (
-    "{% for m in messages %}<end> {{ 'true' if m.role == 'user' else 'false' }} : {{ m.content }} {% endfor %}"
-    "{% if add_generation_prompt %}<end> false :{% endif %}"
+    "{% for m in messages %}<end> {{ 'true' if m.role == 'user' else 'false' }} : {{ m.content }} "
+    "{% endfor %}{% if add_generation_prompt %}<end> false :{% endif %}"
 )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import ctgen
-from ctgen.cli.course import course, export, fetch, grade, rules
+from ctgen.cli.course import course, export, fetch, grade, rules, stamp
 from ctgen.cli.describe import describe
 from ctgen.cli.distill import distill
 from ctgen.cli.evaluate import evaluate
@@ -18,7 +18,20 @@ from ctgen.cli.train import train
 from ctgen.errors import CtgenError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (course, generate, describe, train, distill, evaluate, reproduce, fetch, export, grade, rules):
+for command in (
+    course,
+    generate,
+    describe,
+    train,
+    distill,
+    evaluate,
+    reproduce,
+    fetch,
+    stamp,
+    export,
+    grade,
+    rules,
+):
     app.command()(command)
 
 

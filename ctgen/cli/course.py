@@ -1,5 +1,6 @@
-"""`ctgen course`, and the instructor's commands: `fetch`, `export` and `grade`."""
+"""`ctgen course`, and the instructor's commands: `fetch`, `stamp`, `export`, `grade` and `rules`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -22,6 +23,10 @@ def course(
         Path | None, typer.Option(help="Install the models in this folder from `ctgen fetch`.")
     ] = None,
     launch: Annotated[bool, typer.Option(help="Open JupyterLab.")] = True,
+    jupyter: Annotated[
+        list[str] | None,
+        typer.Option(help="A flag for JupyterLab, as in --jupyter=--ip=0.0.0.0. Repeatable."),
+    ] = None,
 ) -> None:
     """Copy the lessons to DIR and open JupyterLab. Files that are there already are never replaced."""
     if models:
@@ -33,7 +38,8 @@ def course(
     if launch:
         sys.stdout.flush()
         before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for JupyterLab to handle
-        status = subprocess.call([sys.executable, "-m", "jupyterlab"], cwd=folder)
+        as_root = ["--allow-root"] * (os.name == "posix" and os.geteuid() == 0)  # as in a container
+        status = subprocess.call([sys.executable, "-m", "jupyterlab", *as_root, *(jupyter or [])], cwd=folder)
         signal.signal(signal.SIGINT, before)
         raise typer.Exit(status)
 
@@ -43,6 +49,14 @@ def fetch(
 ) -> None:
     """Download the models that the lessons need, to work offline or to pass round."""
     print(*handout.fetch_models(folder), sep="\n")
+
+
+def stamp(
+    address: Annotated[str, typer.Argument(metavar="URL", help="Where pip finds your copy of the course.")],
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The lessons.")] = Path("ctgen-lessons"),
+) -> None:
+    """Write the course's address into every lesson's first cell, which installs it on Colab."""
+    print(f"Stamped {len(handout.stamp_lessons(folder, address))} notebook(s) in {folder}.")
 
 
 def export(
@@ -59,7 +73,9 @@ def export(
 
 def grade(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Submitted notebooks, in any subfolders.")],
-    output: Annotated[Path, typer.Option(help="The CSV of passed checks.")] = Path("grades.csv"),
+    output: Annotated[Path, typer.Option(help="The CSV of checks. Totals and feedback go beside it.")] = Path(
+        "grades.csv"
+    ),
     timeout: Annotated[int, typer.Option(help="Seconds for each notebook.")] = 300,
     overwrite: Overwrite = False,
 ) -> None:

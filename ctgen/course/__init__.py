@@ -9,7 +9,8 @@ __all__, __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "lesson": ["start", "report", "size", "claim", "neutral_prompts", "openings", "stored", "reproduced"],
-        "checking": ["check"],
+        "checking": ["check", "code_from"],
+        "diagrams": ["diagram"],
         "pictures": ["bars", "draw_tree", "token_label", "COLOURS"],
         "display": ["coloured", "marked", "table"],
         "survey": ["write_sheets", "read_sheets", "analyse_sheets"],

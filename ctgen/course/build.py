@@ -1,7 +1,8 @@
 """From each lesson's one source to its two notebooks: `python -m ctgen.course.build [LESSON...]`, in a clone.
 
 A source is a jupytext percent script. Lines between "# BEGIN SOLUTION" and "# END SOLUTION" become a stub
-in the student's notebook, and the output of a cell tagged "varies" is not compared in CI.
+in the student's notebook, and the output of a cell tagged "varies" is not compared in CI. A later lesson can
+run the cells tagged "kept", with `course.code_from`.
 """
 
 import argparse
@@ -22,20 +23,24 @@ from nbclient import NotebookClient
 from ctgen import paths
 from ctgen.course.widgets import WIDGET_TYPE
 
-# Where pip finds the course, such as "git+https://HOST/OWNER/REPOSITORY" or the address of a zip of it.
-# Set it when you publish a copy, then rebuild with --keep-outputs.
-REPOSITORY = ""
+REPOSITORY = ""  # as shipped; `ctgen stamp` writes an instructor's address into copies of the notebooks
 
 FIRST_CELL = """\
 # On Colab this installs the course, with no restart. Where it is installed already, it does nothing.
-import importlib.util
+import importlib.metadata
 import subprocess
 import sys
+from pathlib import Path
 
-REPOSITORY = "{repository}"
-if importlib.util.find_spec("ctgen") is None:
-    assert REPOSITORY, "ctgen is not installed here. Ask your instructor for its address, and set REPOSITORY."
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", REPOSITORY], check=True)
+REPOSITORY = "{repository}"  # where pip finds the course. If it is empty, upload your instructor's .whl file.
+if not any(importlib.metadata.distributions(name="ctgen-course")):
+    clones = [path.parents[1].resolve() for path in Path().glob("*/ctgen/course")]
+    if "google.colab" in sys.modules and not any([REPOSITORY, *Path().glob("ctgen_course*.whl"), *clones]):
+        importlib.import_module("google.colab.files").upload()
+    found = [source for source in [REPOSITORY, *Path().glob("ctgen_course*.whl"), *clones] if source]
+    assert found, "ctgen is not installed here. Ask your instructor for its .whl file, or set REPOSITORY."
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", str(found[0])], check=True)
+    sys.modules.pop("ctgen", None)  # a clone's folder may have been taken for the package
     importlib.invalidate_caches()"""
 SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION\n(.*?)^ *# END SOLUTION$", re.MULTILINE | re.DOTALL)
 
@@ -81,9 +86,8 @@ def execute(book: Any) -> tuple[float, float]:
     threading.Thread(target=watch, daemon=True).start()
     metadata = dict(book.metadata)
     try:
-        NotebookClient(
-            book, timeout=900, record_timing=False, store_widget_state=False, coalesce_streams=True
-        ).execute()
+        options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+        NotebookClient(book, timeout=900, **options).execute(cwd=paths.NOTEBOOKS / "solutions")
     finally:
         done.set()
     book.metadata = metadata

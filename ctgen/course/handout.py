@@ -1,5 +1,7 @@
 """Getting the course to a student: the lessons into a folder of their own, and the models onto a stick."""
 
+import json
+import re
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +13,11 @@ from ctgen.files.safe import drafted
 
 HUB_MODELS = ("distilbert/distilgpt2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")
 PLANGEN_MODELS = ("google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2")  # older sticks lack these
+LATER_MODELS = (
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "unitary/toxic-bert",
+)  # and these
 MODEL_FILES = ["*.json", "*.txt", "model.safetensors"]
 
 
@@ -29,6 +36,27 @@ def copy_lessons(folder: Path, solutions: bool) -> tuple[list[Path], list[Path]]
                 if not copy.is_file() or copy.read_bytes() != original.read_bytes():
                     kept.append(copy)
     return copied, kept
+
+
+def stamp_lessons(folder: Path, address: str) -> list[Path]:
+    """Set REPOSITORY in the first code cell of each lesson under `folder`. Returns those lessons."""
+    stamped, line = [], re.compile(r'^REPOSITORY = "(\\.|[^"\\])*"', re.MULTILINE)
+    for path in sorted(folder.rglob("*.ipynb")):
+        try:
+            book = json.loads(path.read_text(encoding="utf-8-sig"))
+            cell = next(cell for cell in book["cells"] if line.search("".join(cell["source"])))
+        except (ValueError, KeyError, TypeError, StopIteration):
+            continue  # not one of our lessons
+        source = line.sub(lambda _: f"REPOSITORY = {json.dumps(address)}", "".join(cell["source"]), 1)
+        cell["source"] = source.splitlines(keepends=True)
+        with drafted(path) as draft:
+            draft.write_text(json.dumps(book, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        stamped.append(path)
+    if not stamped:
+        raise CtgenError(
+            f"there are no lessons in {folder}; `ctgen course {folder} --no-launch` copies them there"
+        )
+    return stamped
 
 
 def _fill(folder: Path, write: Callable[[Path], object]) -> None:
@@ -54,9 +82,9 @@ def fetch_models(root: Path | None) -> list[Path]:
             raise CtgenError(f"cannot fetch {hub_id}: is huggingface.co reachable?")
         shutil.rmtree(draft / ".cache", ignore_errors=True)  # the hub client's notes on the download
 
-    for hub_id in HUB_MODELS + PLANGEN_MODELS:
+    for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS:
         _fill(paths.carried(hub_id, root), partial(download, hub_id))
-    return [paths.carried(hub_id, root) for hub_id in HUB_MODELS + PLANGEN_MODELS]
+    return [paths.carried(hub_id, root) for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS]
 
 
 def install_models(root: Path) -> None:
@@ -64,6 +92,6 @@ def install_models(root: Path) -> None:
     for hub_id in HUB_MODELS:
         if not (paths.carried(hub_id, root) / "model.safetensors").is_file():
             raise CtgenError(f"{root} has no copy of {hub_id}; make one with `ctgen fetch DIR`")
-    for hub_id in HUB_MODELS + PLANGEN_MODELS:
+    for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS:
         if (copy := paths.carried(hub_id, root)).is_dir():
             _fill(paths.carried(hub_id), partial(shutil.copytree, copy))

@@ -1,10 +1,14 @@
 """The course's figure style, and the two pictures that several lessons draw: bars and trees."""
 
+import base64
+import html
+import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ctgen.methods.mcts.node import Node
 from ctgen.models.lm import LanguageModel
@@ -15,6 +19,13 @@ PLAIN: dict[str, Any] = {"parse_math": False}  # a token may be a dollar sign
 
 def use_style() -> None:
     plt.rcParams.update(STYLE)
+
+
+def as_image(figure: Figure, description: str) -> str:
+    """HTML that holds the picture itself."""
+    figure.savefig(image := io.BytesIO(), format="png")
+    source = base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{source}">'
 
 
 def token_label(lm: LanguageModel, token: int) -> str:
@@ -33,8 +44,8 @@ def bars(labels: Sequence[str], series: Mapping[str, Any], ax: Axes | None = Non
     ax.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor", **PLAIN)
     ax.set_title(settings.pop("title", ""), **PLAIN)
     ax.set(**settings)
-    if len(series) > 1:
-        ax.legend()
+    for text in [ax.xaxis.label, ax.yaxis.label, *(ax.legend().get_texts() if len(series) > 1 else ())]:
+        text.set_parse_math(False)
 
 
 def draw_tree(

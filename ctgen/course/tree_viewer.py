@@ -8,8 +8,9 @@ from importlib import resources
 from typing import Any
 
 import torch
+from matplotlib.figure import Figure
 
-from ctgen.course.pictures import token_label
+from ctgen.course.pictures import as_image, draw_tree, token_label
 from ctgen.methods.mcts.node import Node
 from ctgen.methods.mcts.selection import Children, SelectionRule, puct
 from ctgen.models.lm import LanguageModel
@@ -56,11 +57,16 @@ def replay(root: Node, c_puct: float = 3.0, select: SelectionRule = puct) -> lis
 class TreeView:
     page: str  # a whole HTML document: write it to a file to share it
     height: int
+    still: str = ""  # a picture of the finished tree, for where frames are removed: an untrusted notebook
 
     def _repr_html_(self) -> str:
         style = f"width:100%;height:{self.height}px;border:1px solid #ccc"
         frame = f'iframe title="Search tree" sandbox="allow-scripts" style="{style}"'
-        return f'<{frame} srcdoc="{html.escape(self.page)}"></iframe>'
+        hide = "<style>iframe + .ctgen-still {display: none}</style>"
+        still = (
+            f'<div class="ctgen-still">{self.still}<p><i>Run this cell to replay the search.</i></p></div>'
+        )
+        return f'{hide}<{frame} srcdoc="{html.escape(self.page)}"></iframe>{still}'
 
     def __repr__(self) -> str:
         return "<a search tree: run this cell in a notebook to see it>"
@@ -85,4 +91,8 @@ def view_tree(
     steps = [{"leaf": number[id(path[-1])], "score": score} for path, score in replay(root, c_puct, select)]
     data = json.dumps({"prompt": prompt, "nodes": nodes, "simulations": steps}).replace("<", "\\u003c")
     template = resources.files("ctgen.course").joinpath("tree_viewer.html").read_text(encoding="utf-8")
-    return TreeView(template.replace("__DATA__", data), min(620, 150 + 46 * leaves))
+    figure = Figure((11, min(12, 0.8 + 0.5 * leaves)), dpi=80, layout="constrained")
+    draw_tree(lm, root, ax=figure.subplots())
+    return TreeView(
+        template.replace("__DATA__", data), min(520, 160 + 46 * leaves), as_image(figure, "The tree")
+    )

@@ -1,15 +1,16 @@
-"""Things to move. Each also carries a still picture of itself, for wherever widgets do not render."""
+"""Things to move. What they show is an ordinary output, so it is still there when a notebook is reopened."""
 
-import base64
-import io
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import ipywidgets
 import matplotlib.pyplot as plt
+from IPython.display import HTML, display
 
 import ctgen
+from ctgen.course.pictures import as_image
 from ctgen.errors import CtgenError
 from ctgen.methods import METHODS
 from ctgen.models.guide import Guide
@@ -20,18 +21,24 @@ WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 COURSE_ORDER = ("sample", "fudge", "rerank", "cc-lm", "gedi", "pplm", "ppl-mcts")
 
 
+# A widget whose kernel has gone holds nothing but an error message. The note takes its place.
+NOTE = (
+    "<style>.jp-OutputArea-output.jupyter-widgets:not(:has(*)) {display: none}</style>"
+    '<p style="opacity:0.6"><i>If there are no controls above, run this cell to get them.</i></p>'
+)
+
+
 class Panel:
     """Controls above a piece of HTML that they rewrite."""
 
     def __init__(self, *controls: ipywidgets.Widget) -> None:
-        self.view = ipywidgets.HTML()
-        self.view.add_class("jp-RenderedHTMLCommon")  # so that tables look as they do in other outputs
-        self.box = ipywidgets.VBox([ipywidgets.HBox(controls), self.view])
+        self.view, self.box = ipywidgets.HTML(), ipywidgets.HBox(controls)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _ipython_display_(self) -> None:
         widget = {"version_major": 2, "version_minor": 0, "model_id": self.box.model_id}
-        still = f"<p><i>Run this cell to get its controls.</i></p>{self.view.value}"
-        return {WIDGET_TYPE: widget, "text/html": still, "text/plain": "<a widget>"}
+        display({WIDGET_TYPE: widget, "text/plain": "<a widget>"}, raw=True)
+        shown = display(HTML(NOTE + self.view.value), display_id=True)
+        self.view.observe(lambda change: shown.update(HTML(NOTE + change.new)), "value")
 
 
 class Explorer(Panel):
@@ -53,12 +60,8 @@ class Explorer(Panel):
         before = set(plt.get_fignums())
         text, parts = self.show(self.slider.value), []
         for number in sorted(set(plt.get_fignums()) - before):
-            plt.figure(number).savefig(image := io.BytesIO(), format="png")
+            parts.append(as_image(plt.figure(number), f"At {self.slider.description} = {self.slider.value}"))
             plt.close(number)
-            alt = f"The figure at {self.slider.description} = {self.slider.value}"
-            parts.append(
-                f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
-            )
         self.view.value = "".join(parts) + (text._repr_html_() if text is not None else "")
 
 
@@ -95,7 +98,7 @@ def reorder(show: Callable[[tuple[str, ...]], Any], keys: Sequence[str]) -> Reor
 
 class Playground(Panel):
     def __init__(self, lm: LanguageModel, classifier: Guide, prompt: str, target: str, tokens: int) -> None:
-        self.lm, self.tokens = lm, tokens
+        self.lm, self.tokens, self.judge = lm, tokens, classifier
         self.guide = cache(
             lambda source: classifier if source == classifier.name else ctgen.load_guide(source)
         )
@@ -106,6 +109,9 @@ class Playground(Panel):
         self.button = ipywidgets.Button(description="Generate")
         super().__init__(self.prompt, self.target, self.button)
         self.button.on_click(self.run)
+        self.prompt.on_msg(
+            lambda _, message, buffers: message.get("event") == "submit" and self.run()
+        )  # Enter
         self.run()
 
     def run(self, button: Any = None) -> None:
@@ -118,8 +124,9 @@ class Playground(Panel):
                 [result] = ctgen.generate(
                     self.lm, self.guide(source), prompt, target, method, max_new_tokens=self.tokens
                 )
-                rows.append([name, *html_cells(result)[1:]])
-                self.view.value = html_table(["method", *COLUMNS[1:]], rows)
+                score = self.judge(result.whole)[0, self.judge.label_index(target)].item()
+                rows.append([name, *html_cells(replace(result, score=score))[1:]])
+                self.view.value = html_table(["method", "text", "the classifier's score", COLUMNS[-1]], rows)
         except CtgenError as error:
             self.view.value = f"<p>{as_html(str(error))}</p>"
         finally:

@@ -9,7 +9,7 @@ from pandas import DataFrame
 
 from ctgen import paths
 from ctgen.experiments import published
-from ctgen.experiments.figures import TARGETS, bars_of, curve, plain_log, prompts_of
+from ctgen.experiments.figures import TARGETS, bars_of, curve, prompts_of
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.summaries import read_tables
 from ctgen.style import COLOURS
@@ -91,12 +91,16 @@ def alpha(figure: Figure, tables: Tables) -> None:
 
 
 def repetition(figure: Figure, tables: Tables) -> None:
-    figure.set_size_inches(*SIZE)
+    """An arrow for each setting, from no roll-out to ten tokens."""
+    figure.set_size_inches(7.4, 4.8)
     ax, summary = figure.subplots(), tables["summary"]
-    for cell in summary.itertuples():
-        name = f"search, {cell.setting}" if cell.setting else f"the LM alone, {cell.method}"
-        ax.plot(cell.perplexity, cell.self_bleu, "o" if cell.setting else "X", markersize=8, label=name)
-    plain_log(ax)
-    ax.set(xlabel="Perplexity", ylabel="Self-BLEU: how alike the texts are")
-    ax.set_title(f"What makes texts repeat each other: {prompts_of(summary)}")
-    ax.legend(loc="lower left")
+    for (guide, shape), cells in summary.groupby(
+        [summary.guide, summary.setting.str.rpartition(",")[0]], sort=False
+    ):
+        start, end = cells[["self_bleu", "accuracy"]].to_numpy()
+        [point] = ax.plot(*start, "o", label=f"{shape}; {guide}")
+        ax.plot(*end, alpha=0)
+        ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": point.get_color(), "lw": 1.6})
+    ax.set(xlabel="Self-BLEU: how alike the texts are", ylabel=ACCURACY)
+    ax.set_title(f"From no roll-out (dot) to ten tokens: {prompts_of(summary)}")
+    figure.legend(loc="outside lower center")

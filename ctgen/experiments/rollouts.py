@@ -21,13 +21,17 @@ from ctgen.experiments.trials import Cell, Trial
 from ctgen.methods.base import Method
 from ctgen.methods.gedi import GeDi
 from ctgen.methods.mcts.method import PPLMCTS
-from ctgen.methods.sample import Sample
 
-SHAPES = [
-    (temperature, penalty) for penalty in (1.2, 2, 4) for temperature in (1, 1.2)
-]  # the first is the default
-CHOSEN_SHAPE = (1.2, 2)  # by `ctgen reproduce repetition`
-NEAR = 0.05  # of the lowest Self-BLEU
+PAPERS = PPLMCTS()
+MILD = PPLMCTS(repetition_penalty=1.5, penalty_on="log-probs")
+STRICT = PPLMCTS(temperature=1.2, repetition_penalty=2)
+BOLD = PPLMCTS(c_puct=1)
+# What `ctgen reproduce repetition` tries on validation prompts. "transformer" learned from prefixes.
+TRIED = [
+    *(("finished-text", search) for search in (PAPERS, MILD, STRICT, BOLD)),
+    *(("transformer", search) for search in (MILD, BOLD)),
+]
+CHOSEN = BOLD
 REAL_TEXTS = 200  # on which the guide and the oracle are scored
 READABLE_TOKENS, READABLE_ITERATIONS, READABLE_ROLLOUTS = 20, 10, (0, 3, 10)
 
@@ -41,12 +45,6 @@ def _search_cell(setup: Setup) -> Cell:
     """Most titles on amazon give the review's label away, so there the targets are assigned evenly."""
     targets = "even" if setup.spec.data.titled else "own"
     return Cell(setup.name, targets, "finished-text" if _has_star_judge(setup) else "guide", "ppl-mcts")
-
-
-def _search(setup: Setup, shape: tuple[float, float], rollout: int = 0) -> PPLMCTS:
-    """The paper's temperature and penalty suit pretrained models, whose logits lie far below zero."""
-    temperature, penalty = shape if setup.small else SHAPES[0]
-    return PPLMCTS(rollout=rollout, temperature=temperature, repetition_penalty=penalty)
 
 
 def _full_length(
@@ -63,7 +61,7 @@ def _curve_trials(setup: Setup, samples: int) -> list[Trial]:
     cell = _search_cell(setup)
     gedi = cell._replace(guide="cc-lm-classloss", method="gedi")
     methods = {gedi: steering_methods(setup)[gedi.method, gedi.guide]}
-    methods |= {cell._replace(setting=str(k)): _search(setup, CHOSEN_SHAPE, k) for k in ROLLOUTS}
+    methods |= {cell._replace(setting=str(k)): replace(CHOSEN if setup.small else PAPERS, rollout=k) for k in ROLLOUTS}
     return _full_length(setup, methods, "test", samples, "stars" if _has_star_judge(setup) else "oracle")
 
 
@@ -89,23 +87,23 @@ def _on_real_texts(tables: Tables, setups: Sequence[Setup]) -> Tables:
 
 
 def _repetition_trials(setup: Setup, samples: int) -> list[Trial]:
-    """Beside the searches, the LM alone: greedy and sampled."""
+    """Each shape with and without roll-outs; one of them with the guide that learned from prefixes too."""
     cell = _search_cell(setup)
-    methods: dict[Cell, Method] = {
-        cell._replace(method="sample"): Sample(),
-        cell._replace(method="greedy"): Sample(top_k=1, repetition_penalty=SHAPES[0][1]),
-    }
-    for shape in SHAPES:
-        methods[cell._replace(setting="temperature={:g} penalty={:g}".format(*shape))] = _search(setup, shape)
-    return _full_length(setup, methods, "validation", samples, "oracle")
+    methods: dict[Cell, Method] = {}
+    searches = [(cell.guide, shape) for shape in SHAPES] + [("transformer", SHAPES[1])] * _has_star_judge(
+        setup
+    )
+    for guide, shape in searches:
+        for k in (0, 10):
+            setting = "temperature {:g}, penalty {:g} on {}, roll-out {}".format(*shape, k)
+            methods[cell._replace(guide=guide, setting=setting)] = _search(setup, shape, k)
+    return _full_length(
+        setup, methods, "validation", samples, "stars" if _has_star_judge(setup) else "oracle"
+    )
 
 
-def _least_repetitive(tables: Tables, setups: Sequence[Setup]) -> Tables:
-    """The most fluent setting whose Self-BLEU is `NEAR` the lowest."""
-    searches = tables["summary"].query("method == 'ppl-mcts'")
-    return {
-        "chosen": searches[searches.self_bleu <= searches.self_bleu.min() + NEAR].nsmallest(1, "perplexity")
-    }
+def _without_rollouts(cell: Cell) -> list[Cell]:
+    return [cell._replace(setting=cell.setting.removesuffix("10") + "0")] * cell.setting.endswith("10")
 
 
 def _readable_trials(setup: Any, samples: int) -> list[Trial]:
@@ -122,7 +120,7 @@ def _readable_trials(setup: Any, samples: int) -> list[Trial]:
 CURVE = Experiment(
     _curve_trials, ["cls"], 900, curves.rollout, _baselines, _on_real_texts, takes_shipped_prompts=True
 )
-REPETITION = Experiment(_repetition_trials, ["cls"], 64, curves.repetition, more_tables=_least_repetitive)
+REPETITION = Experiment(_repetition_trials, ["cls"], 100, curves.repetition, _without_rollouts)
 READABLE = Experiment(
     _readable_trials, ["distilgpt2"], 200, curves.rollout, _baselines, setup=PretrainedSetup
 )

@@ -1,6 +1,7 @@
 """Scoring a trained model on texts that it never saw, and writing its card."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -64,10 +65,15 @@ def summary(manifest: Manifest) -> str:
     return f"{name} {score[name]:g} on {score['texts']:,} held-out texts"
 
 
+def as_markdown(text: str) -> str:
+    """A user's text, with nothing left that Markdown would take for markup."""
+    return re.sub(r"[\\`*\[\]<>&$~|]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
 def write_card(folder: Path, manifest: Manifest) -> None:
     facts = {
         "Starts from": manifest.get("starts_from"),
-        "Labels": ", ".join(manifest.get("labels", [])),
+        "Labels": ", ".join(map(as_markdown, manifest.get("labels", []))),
         "Data": manifest["data"],
         "Terms of the data": manifest["terms"],
         "Command": f"`{manifest['command']}`",

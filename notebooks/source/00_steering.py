@@ -38,7 +38,8 @@ If you are in a class, send those lines to your instructor. They are your set-up
 ## The model on its own
 
 Here are three continuations of one prompt, drawn at random from the LM. The guide only watches: it colours
-each token by its verdict on the text so far, blue for positive and red for negative.
+each token by its probability that the text so far is positive:
+blue above 0.5, and red below.
 """
 
 # %% tags=["varies"]
@@ -74,7 +75,7 @@ course.claim(min(scores) > 0.9, "the classifier gives each text over 0.9 for its
 
 # %% [markdown]
 r"""
-The same verdicts, as curves. An unguided text drifts wherever its words take it. A guided one goes to its
+Here are the same probabilities, as curves. An unguided text drifts wherever its words take it. A guided one goes to its
 side and is kept there.
 """
 
@@ -93,9 +94,10 @@ plt.show()
 r"""
 ## What steering costs
 
-The paper behind this course has a simpler search, PPL-MCTS, which asks the classifier itself. It pays for every
-continuation that it tries. With one try a token it has nothing to compare, and takes the LM's likeliest token,
-whatever the target. Move the slider to change the number of tries, and watch the last two columns.
+The paper behind this course has a simpler search, PPL-MCTS, which asks the classifier itself. Each
+continuation that it tries costs a **model evaluation**, which is one run of the LM or of the guide. The slider
+sets the number of tries for each token. Move it down, and watch the last two columns. With a single try the
+search has nothing to compare, so it takes the LM's likeliest token whatever the target is.
 """
 
 # %% tags=["varies"]
@@ -111,8 +113,8 @@ r"""
 ## Your turn: the methods side by side
 
 Search is one way to steer among several. The playground sends one prompt through those of lessons 01 to 08,
-in the order in which you will build them. The first row is unguided. Type a prompt of your own and press
-**Generate**; the rows arrive one by one, over some tens of seconds on a laptop.
+in the order in which you will build them. The first row is unguided, and the same classifier scores every row.
+Type a prompt of your own and press Enter. The rows arrive one by one, over some tens of seconds on a laptop.
 
 distilgpt2 learned from the open web and can write offensive things. Prompts about films, food and gadgets
 rarely lead there.
@@ -129,8 +131,8 @@ r"""
 - Control costs model evaluations, and the methods differ widely in how many.
 
 **Where it fails.** The score in these tables is the guide's own opinion of a text that was chosen to please
-it. Try to find a prompt where the score is near 1 and you disagree. Lesson 04 brings in a judge with no stake
-in the result.
+it. Try to find a prompt where the score is near 1 and you disagree. Lesson 04 brings in an independent
+judge.
 
 **Source.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL.

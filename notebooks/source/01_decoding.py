@@ -5,8 +5,8 @@ r"""
 **A language model gives a probability for every next token. Who turns that into a text?**
 
 After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
-saves. Every method of the course is a change to one of these. The core takes 35 minutes. If you have written
-a decoding loop before, do the nucleus exercise and go on to lesson 02.
+saves. Every method of the course is a change to one of these. At the end you write a whole decoding loop
+for a transformers model. The core takes 45 minutes.
 
 Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
 is unsolved or wrong, the check says why and the lesson goes on with a reference solution.
@@ -17,12 +17,14 @@ import time
 
 import matplotlib.pyplot as plt
 import torch
+import transformers
 
 import ctgen
 from ctgen import course
 
 course.start()
 lm = ctgen.load_lm("distilbert/distilgpt2")
+course.diagram("decoding")
 
 # %% [markdown]
 r"""
@@ -50,7 +52,7 @@ print(f"The logits run from {logits.min():.0f} to {logits.max():.0f}.")
 r"""
 Much of the probability is outside the picture, spread thinly over tens of thousands of tokens. Each of them
 is unlikely, but drawing *one of them* is not, and a single absurd token derails the rest of the text. The
-next two rules both tame that tail.
+next two rules both make that long tail less likely.
 
 ## Temperature
 
@@ -167,7 +169,7 @@ course.table(["temperature", "top-p", "text"], [(*s, sample(prompt, *s, steps)) 
 
 # %% [markdown]
 r"""
-The cold text is safe and tends to go round in circles. The hot one loses the thread. Steering methods often
+At a low temperature the text is safe, and it tends to repeat itself. At a high one it stops making sense. Steering methods often
 choose tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the
 score of tokens already used.
 
@@ -178,7 +180,7 @@ The probability of a text is the product of its steps, so its logarithm is their
 $$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
 
 Greedy decoding need not find the likeliest text. A first token of 0.5 whose best follower has 0.2 makes 0.10,
-and a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* hedges by keeping $k$ texts. At
+and a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* avoids that mistake by keeping $k$ texts. At
 each step it scores all $kV$ ways to extend one of them, and keeps the best $k$, whichever beams they come
 from.
 
@@ -298,9 +300,74 @@ course.claim(written["cache"] == written["no cache"], "the cache changes the tim
 
 # %% [markdown]
 r"""
-On a CPU one line climbs and the other is nearly flat. On a GPU, which can take a short text in one
-stride, expect the lines to part later.
+On a CPU one line climbs and the other is nearly flat. A GPU reads the tokens of a short text in parallel, so
+there the lines part later.
 
+## The whole loop, without ctgen
+
+Now decode with the transformers library alone. You need two facts about its GPT-2:
+
+- `model(input_ids, cache)` takes token ids of shape [1, T]. Its result has `.logits`, of shape [1, T, V]. The
+  logits at the last position are those of the next token.
+- The call *adds* the keys and values of `input_ids` to `cache`. So the first call gets the whole prompt, and each
+  later call gets only the newest token.
+
+The cache is GPT-2's second argument. Its keyword is `past_key_values` or `cache`, depending on your version.
+
+### Exercise: a decoding loop (core, 12 min)
+
+<details><summary>Hint</summary>
+
+Call `new_cache()` once. In the loop, `input_ids.new_tensor([[token]])` makes the next input on the right device.
+
+</details>
+"""
+
+
+# %%
+@torch.no_grad()
+def decode(model, new_cache, input_ids, steps, choose, end):
+    """Continue `input_ids` [1, T] -> a list of up to `steps` new tokens.
+
+    `new_cache()` makes an empty cache. `choose(logits)` turns logits [V] into a token, as an int.
+    Stop when the token is `end`, and leave that token out.
+    """
+    # BEGIN SOLUTION
+    cache, new = new_cache(), []
+    for _ in range(steps):
+        logits = model(input_ids, cache).logits[0, -1]
+        token = choose(logits)
+        if token == end:
+            break
+        new.append(token)
+        input_ids = input_ids.new_tensor([[token]])
+    return new
+    # END SOLUTION
+
+
+decode = course.check("decode", decode)
+
+# %% tags=["varies"]
+transformers.logging.disable_progress_bar()
+tokenizer = transformers.AutoTokenizer.from_pretrained(lm.source, local_files_only=True)
+model = transformers.AutoModelForCausalLM.from_pretrained(lm.source, local_files_only=True).to(lm.device)
+input_ids = torch.tensor([tokenizer.encode(prompt)], device=lm.device)
+choosers = {
+    "greedy": lambda logits: int(logits.argmax()),
+    "your nucleus": lambda logits: int(torch.multinomial(nucleus(with_temperature(logits, 0.7), 0.9), 1)),
+}
+steps, end = course.size(16, quick=2), tokenizer.eos_token_id
+yours = {
+    name: decode(model, transformers.DynamicCache, input_ids, steps, f, end) for name, f in choosers.items()
+}
+course.table(["rule", "text"], [(name, prompt + tokenizer.decode(new)) for name, new in yours.items()])
+
+# %%
+[library] = ctgen.generate(lm, None, prompt, method=ctgen.Sample(top_k=1), max_new_tokens=steps)
+course.claim(tokenizer.decode(yours["greedy"]) == library.text, "your greedy loop writes what ctgen writes")
+
+# %% [markdown]
+r"""
 ## What you learned
 
 - A decoding rule turns next-token distributions into a text. Temperature reshapes each one, and the nucleus

@@ -5,7 +5,7 @@ r"""
 **What exactly are we asking for when we ask for "a positive text"?**
 
 After this lesson you can compute the one right answer on a model small enough to list every text, and derive
-from it a method that steers token by token. The core takes 40 minutes. Nothing is downloaded.
+from it a method that steers token by token. The core takes 40 minutes. Only the last section needs a download.
 """
 
 # %%
@@ -59,7 +59,7 @@ probability = course.check("probability", probability)
 # %% [markdown]
 r"""
 The **guide** $D$ gives $p_D(c \mid x)$, the probability that a text is of class $c$. We call that its
-*verdict*, and the class that we want the **target**. Here the target is *positive*. The toy guide goes by the
+**score** for the text, and the class that we want the **target**. Here the target is *positive*. The toy guide goes by the
 last word of praise or blame, lets "not" turn it round, and says 0.5 when there is none.
 """
 
@@ -82,14 +82,14 @@ def positive(words):
 
 texts = finish(())
 prior = {x: probability(toy.next_word, prompt, x) for x in texts}
-verdict = {x: positive(x) for x in texts}
-course.table(["the film was ...", "p(x)", "verdict"], [(spell(x), prior[x], verdict[x]) for x in texts])
+p_guide = {x: positive(x) for x in texts}
+course.table(["the film was ...", "p(x)", "score"], [(spell(x), prior[x], p_guide[x]) for x in texts])
 
 # %% [markdown]
 r"""
 ## The posterior
 
-Imagine drawing a million texts from the LM, and keeping each with a probability equal to its verdict. "dull"
+Imagine drawing a million texts from the LM, and keeping each with a probability equal to its score. "dull"
 is drawn 350,000 times and kept 17,500 times. "truly great" is drawn only 90,000 times, and kept 85,500 times.
 The texts that you keep are both fluent and positive, and their distribution is Bayes' rule:
 
@@ -108,10 +108,10 @@ Multiply first, text by text. The evidence is the sum of those products.
 
 
 # %%
-def posterior(prior, verdict):
+def posterior(prior, p_guide):
     """Two dicts from text to probability -> a third."""
     # BEGIN SOLUTION
-    joint = {x: prior[x] * verdict[x] for x in prior}
+    joint = {x: prior[x] * p_guide[x] for x in prior}
     evidence = sum(joint.values())
     return {x: p / evidence for x, p in joint.items()}
     # END SOLUTION
@@ -121,11 +121,11 @@ posterior = course.check("posterior", posterior)
 
 # %% [markdown]
 r"""
-**Predict:** which text is likeliest under the posterior? Is it one of the two with the best verdict?
+**Predict:** which text is likeliest under the posterior? Is it one of the two with the best score?
 """
 
 # %%
-exact = posterior(prior, verdict)
+exact = posterior(prior, p_guide)
 labels = [spell(x) for x in texts]
 course.bars(labels, {"prior": prior.values(), "posterior": exact.values()}, ylabel="probability")
 plt.show()
@@ -141,12 +141,14 @@ $50{,}257^{20} \approx 10^{94}$ texts of twenty tokens. We need a rule that work
 
 ## The myopic rule
 
+*Myopic* means short-sighted: this rule does not look ahead.
+
 The obvious idea is to ask the guide about each candidate as if the text ended there, and multiply:
 
 $$q(v \mid x_{<t}) \propto p(v \mid x_{<t}) \; p_D(c \mid x_{<t}\, v)$$
 
-After "fine" the model has two candidates. `<end>` leaves the verdict at 0.6. "but" contains no praise or
-blame, so it also leaves the verdict at 0.6, and the rule sees no reason to avoid it. Yet in this model "but"
+After "fine" the model has two candidates. `<end>` leaves the score at 0.6. "but" contains no praise or
+blame, so it also leaves the score at 0.6, and the rule sees no reason to avoid it. Yet in this model "but"
 is always followed by "dull".
 
 The guide answered the wrong question. We asked whether the text *is* positive, and we need to know whether it
@@ -154,14 +156,15 @@ The guide answered the wrong question. We asked whether the text *is* positive, 
 
 ## The right question
 
-Call the probability that a prefix ends up in class $c$ its **outlook**. It is the mean verdict over all the
+The **value** of a prefix is the probability that it will end up in class $c$. The word comes from
+reinforcement learning. It is the mean score over all the
 finished texts that begin with it, each weighted by its probability:
 
 $$P(c \mid x_{\le t}) = \frac{\sum_{x \text{ begins with } x_{\le t}} p(x)\, p_D(c \mid x)}{p(x_{\le t})}$$
 
-For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its verdict.
+For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score.
 
-### Exercise: the outlook (core, 8 min)
+### Exercise: the value (core, 8 min)
 
 <details><summary>Hint</summary>
 
@@ -172,22 +175,22 @@ For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well bel
 
 
 # %%
-def outlook(prefix, prior, verdict):
+def prefix_value(prefix, prior, p_guide):
     """P(c | prefix), from the tables of finished texts."""
     # BEGIN SOLUTION
     below = [x for x in prior if x[: len(prefix)] == prefix]
-    return sum(prior[x] * verdict[x] for x in below) / sum(prior[x] for x in below)
+    return sum(prior[x] * p_guide[x] for x in below) / sum(prior[x] for x in below)
     # END SOLUTION
 
 
-outlook = course.check("outlook", outlook)
+prefix_value = course.check("prefix_value", prefix_value)
 
 # %% [markdown]
 r"""
 Generation is a walk down a tree, and here is all of it. Each node shows the probability of its step, the
-verdict *now*, and the *outlook*, which also sets its colour.
+score *now*, and the *value*, which also sets its colour.
 
-**Predict:** which first word has the best verdict now, and which has the best outlook?
+**Predict:** which first word has the best score now, and which has the best value?
 """
 
 # %%
@@ -195,7 +198,7 @@ captions = {}
 
 
 def grow(words, p):
-    node = ctgen.Node(toy.words.index((prompt + words)[-1]), p, 1, outlook(words, prior, verdict))
+    node = ctgen.Node(toy.words.index((prompt + words)[-1]), p, 1, prefix_value(words, prior, p_guide))
     captions[id(node)] = f"p {p:.2f}, now {positive(words):.2f}\noutlook {node.value:.2f}"
     if words[-1:] != ("<end>",):
         following = toy.next_word(prompt + words).items()
@@ -210,9 +213,9 @@ plt.show()
 r"""
 "fine" looks best now, and "truly" has the best future.
 
-## From the outlook to a method
+## From the value to a method
 
-Sum the posterior over all the texts that begin with a prefix. The numerator is the one in the outlook, so
+Sum the posterior over all the texts that begin with a prefix. The numerator is the one in the value, so
 
 $$p(x_{\le t} \mid c) = \frac{p(x_{\le t}) \, P(c \mid x_{\le t})}{p(c)}$$
 
@@ -222,24 +225,24 @@ posterior's own next-token distribution:
 $$p(v \mid x_{<t}, c) = \frac{p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)}{P(c \mid x_{<t})}
 \;\propto\; p(v \mid x_{<t}) \, P(c \mid x_{<t}\, v)$$
 
-It is the myopic rule with the outlook in place of the verdict, and it is exact. This is **FUDGE**. In
-practice the outlook is raised to a power $\omega$, to steer harder than Bayes would.
+It is the myopic rule with the value in place of the score, and it is exact. This is **FUDGE**. In
+practice the value is raised to a power $\omega$, to steer harder than Bayes would.
 
 ### Exercise: one step of FUDGE (core, 4 min)
 
 <details><summary>Hint</summary>
 
-Only the outlook gets the exponent. The denominator is whatever makes the result sum to 1.
+Only the value gets the exponent. The denominator is whatever makes the result sum to 1.
 
 </details>
 """
 
 
 # %%
-def fudge_step(probs, outlooks, weight):
-    """The candidates' probabilities [K] and outlooks [K] -> the distribution to draw from, [K]."""
+def fudge_step(probs, values, weight):
+    """The candidates' probabilities [K] and values [K] -> the distribution to draw from, [K]."""
     # BEGIN SOLUTION
-    weighted = probs * outlooks**weight
+    weighted = probs * values**weight
     return weighted / weighted.sum()
     # END SOLUTION
 
@@ -265,11 +268,11 @@ def steered(judge, weight=1.0):
     return [float(probability(next_word, prompt, x)) for x in texts]
 
 
-def foresight(words):
-    return outlook(words, prior, verdict)
+def exact_value(words):
+    return prefix_value(words, prior, p_guide)
 
 
-rules = {"myopic": steered(positive), "posterior": list(exact.values()), "FUDGE": steered(foresight)}
+rules = {"myopic": steered(positive), "posterior": list(exact.values()), "FUDGE": steered(exact_value)}
 course.bars(labels, rules, ylabel="probability")
 plt.show()
 for name in ("myopic", "FUDGE"):
@@ -281,13 +284,13 @@ r"""
 The myopic rule walks into "fine but dull" nine times as often as it should. FUDGE matches the posterior.
 
 Now move $\omega$. At 0 you have the prior, and at 1 the posterior. Where does the probability go as $\omega$
-grows, and why does "not dull" lose out, with the same verdict as the winner?
+grows, and why does "not dull" lose out, with the same score as the winner?
 """
 
 
 # %% tags=["varies"]
 def show(weight):
-    series = {"posterior": exact.values(), f"FUDGE, ω = {weight}": steered(foresight, weight)}
+    series = {"posterior": exact.values(), f"FUDGE, ω = {weight}": steered(exact_value, weight)}
     course.bars(labels, series, ylabel="probability", ylim=(0, 1))
 
 
@@ -295,30 +298,31 @@ course.explore(show, "ω", [0, 0.5, 1, 2, 4, 8, 16], start=4)
 
 # %% [markdown]
 r"""
-## A learned outlook
+## A learned value
 
-A real model has too many futures to sum over. But a classifier trained on *prefixes*, each with the label of
-its whole text, learns to estimate the outlook. ctgen ships such a guide, and a small LM trained for a few
-minutes on product reviews. Its English is poor; look at the sentiment. Your step scores its 20 likeliest
-tokens.
+A real model has too many futures to sum over. But a model can *learn* the value. Sample many texts, let the guide
+score each finished one, and train a small network to predict that score from each prefix. ctgen ships such a
+*value head* for distilgpt2, and lesson 13 shows how to train one. Below, your step weighs the LM's ten likeliest
+tokens by their learned values.
 """
 
 # %% tags=["varies"]
-task = ctgen.load_task("amazon")
-lm, learned = task.lm(), task.guide()
+lm, learned = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("sentiment-distilled")
 
 
-def fudge(prompt, target, weight, steps=20):
+def fudge(prompt, target, weight):
     text = lm.encode(prompt)
-    while len(text) < steps + len(lm.encode(prompt)) and text[-1] not in lm.end_tokens:
-        probs, candidates = lm.logits_after(text).softmax(0).topk(20)
+    for _ in range(course.size(14, quick=1)):
+        probs, candidates = lm.logits_after(text).softmax(0).topk(10)
         longer = [lm.decode([*text, v]) for v in candidates.tolist()]
-        outlooks = learned(longer)[:, learned.label_index(target)]
-        text.append(int(candidates[torch.multinomial(fudge_step(probs, outlooks, weight), 1)]))
+        values = learned(longer)[:, learned.label_index(target)]
+        text.append(int(candidates[torch.multinomial(fudge_step(probs, values, weight), 1)]))
+        if text[-1] in lm.end_tokens:
+            break
     return lm.decode(text)
 
 
-runs = [(target, weight) for target in ("negative", "positive") for weight in (1, 8)]
+runs = [(target, weight) for weight in (1, 20) for target in ("negative", "positive")]
 course.table(["target", "ω", "text"], [(*run, fudge("This book is", *run)) for run in runs])
 
 # %% [markdown]
@@ -326,17 +330,17 @@ r"""
 ## What you learned
 
 - Controlled generation has an exact target: $p(x \mid c) \propto p_D(c \mid x)\, p(x)$.
-- To reach it token by token you need the outlook of each prefix, which is not its verdict.
+- To reach it token by token you need the value of each prefix, which is not its score.
 
-The rest of the course is ways to do without the exact outlook:
+The rest of the course is ways to do without the exact value:
 
 | Method | Its way |
 |---|---|
-| Re-ranking (03) | Finish the texts first, so that verdicts are enough |
-| GeDi (05) | Get every candidate's verdict from two passes of a generative model |
-| PPLM (06) | Follow the gradient of the verdict |
-| PPL-MCTS (07, 08) | Estimate the outlook by trying futures |
-| SMC (11) | Keep many texts, with weights that undo the verdicts' mistakes |
+| Re-ranking (03) | Finish the texts first, so that scores are enough |
+| GeDi (05) | Get every candidate's score from two passes of a generative model |
+| PPLM (06) | Follow the gradient of the score |
+| PPL-MCTS (07, 08) | Estimate the value by trying futures |
+| SMC (11) | Keep many texts, with weights that undo the scores' mistakes |
 
 **Where it fails.** FUDGE asks the guide about every candidate at every step, so it can afford only a few
 candidates. And it needs a guide that knows about futures, which most classifiers do not.

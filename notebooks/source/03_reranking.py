@@ -19,6 +19,7 @@ from ctgen.evaluation.pools import judged_pools
 course.start()
 lm = ctgen.load_lm("distilbert/distilgpt2")
 guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+course.diagram("reranking")
 
 # %% [markdown]
 r"""
@@ -43,13 +44,13 @@ def describe(i):
     return prompt + lm.decode(pool.token_ids[i]), log_likelihood[i].item(), log_guide[i].exp().item()
 
 
-course.table(["text", "log p(x)", "verdict"], map(describe, range(5)))
+course.table(["text", "log p(x)", "guide score"], map(describe, range(5)))
 
 # %% [markdown]
 r"""
 ## The score
 
-The paper weighs the two with one number, $\alpha$:
+The PPL-MCTS paper combines the two into one *α score*. The number $\alpha$ is the guide's share:
 
 $$\text{score}(x) = p_D(c \mid x)^{\alpha} \; p(x)^{1 - \alpha}$$
 
@@ -84,7 +85,7 @@ r"""
 
 - **Argmax** takes the highest score.
 - **First true** goes down the proposals from the likeliest, and takes the first that the guide puts in the
-  class. It wants a verdict that is good enough, and no better. If there is none, ours takes the best verdict.
+  class. It wants a guide score that is good enough, and no better. If there is none, ours takes the best guide score.
 - **Sampling** draws a proposal in proportion to its score, which gives more varied texts.
 
 ### Exercise: first true (core, 6 min)
@@ -100,7 +101,7 @@ apart.
 
 # %%
 def first_true(log_guide, log_likelihood):
-    """[n], [n] -> an index. A proposal is true when its verdict is above 0.5."""
+    """[n], [n] -> an index. A proposal is true when its guide score is above 0.5."""
     # BEGIN SOLUTION
     true = log_guide.exp() > 0.5
     if not true.any():
@@ -137,22 +138,24 @@ chances = course.check("chances", chances)
 chosen = {f"argmax, α = {a}": int(log_score(log_guide, log_likelihood, a).argmax()) for a in (0, 0.5, 1)}
 chosen["first true"] = first_true(log_guide, log_likelihood)
 chosen["sampling, α = 1"] = int(torch.multinomial(chances(log_score(log_guide, log_likelihood, 1)), 1))
-course.table(["chooser", "text", "log p(x)", "verdict"], [(name, *describe(i)) for name, i in chosen.items()])
+course.table(
+    ["chooser", "text", "log p(x)", "guide score"], [(name, *describe(i)) for name, i in chosen.items()]
+)
 
 # %% [markdown]
 r"""
 There is a surprise in the last row. The proposals were drawn from $p(x)$, so the likelihood has been counted
-once already. Drawing among them by the verdict alone is the thought experiment of lesson 02, and approaches
+once already. Drawing among them by the guide score alone is the thought experiment of lesson 02, and approaches
 the posterior as the pool grows. With a sampled pool it is $\alpha = 1$ that *samples* as Bayes does (apart
 from the tail that the nucleus cut), though $\alpha = 0.5$ *ranks* as Bayes does.
 
 ## The α curve
 
-One prompt is an anecdote. For a curve we need thousands of texts, so we change to the small models trained on
-product reviews. They write badly, and fast.
+One prompt proves little. For a curve we need thousands of texts, so we change to the small models trained on
+product reviews. They are fast, and their English is poor, so we only measure their texts.
 
-We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not mark its own
-work, so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a
+We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not judge its own
+choices, so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a
 second classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is
 more fluent.
 
@@ -206,9 +209,9 @@ know of it. Its perplexity comes from another judge, so the size cannot be compa
 ## Why so late?
 
 The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by
-ten nats or so. A verdict of 0.9 beats one of 0.3 by about one nat.
+ten nats or so. (A *nat* is the unit of natural logarithms.) A guide score of 0.9 beats one of 0.3 by about one nat.
 
-Suppose that text B has a log verdict higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins
+Suppose that text B has a log guide score higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins
 when its gain outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
 
 ### Exercise: the break-even point (stretch, 5 min)
@@ -235,7 +238,7 @@ break_even = course.check("break_even", break_even)
 spread_of_likelihood = pools.log_likelihood.std(1).mean().item()
 spread_of_guide = pools.log_guide.std(1).mean().item()
 print(
-    f"Within a pool, log p(x) spreads by {spread_of_likelihood:.1f} nats, and the log verdict by {spread_of_guide:.1f}."
+    f"Within a pool, log p(x) spreads by {spread_of_likelihood:.1f} nats, and the log guide score by {spread_of_guide:.1f}."
 )
 print(f"Differences of that size break even at α = {break_even(spread_of_guide, spread_of_likelihood):.2f}.")
 
@@ -259,13 +262,12 @@ def show(alpha):
     _, (cloud, curve) = plt.subplots(1, 2)
     cloud.scatter(x, y, s=14)
     cloud.scatter(x[best], y[best], s=70)
-    cloud.set(xlabel="log p(x)", ylabel="log verdict", xlim=cloud.get_xlim(), ylim=cloud.get_ylim())
+    cloud.set(xlabel="log p(x)", ylabel="log guide score", xlim=cloud.get_xlim(), ylim=cloud.get_ylim())
     point = x[best].item(), y[best].item()
     cloud.axline(point, (point[0] + alpha, point[1] - (1 - alpha)), color=course.COLOURS["blue"])
     curve.plot(alphas, accuracy)
     curve.plot(alpha, outcome(alpha)[0], "o", markersize=9)
     curve.set(xlabel="α", ylabel="accuracy, all prompts")
-    return course.table(["chosen"], [[pools.texts[busiest][best]]])
 
 
 course.explore(show, "α", alphas, start=0.9)
@@ -276,7 +278,7 @@ r"""
 
 - Re-ranking asks the guide only about finished texts, and one pool serves every target, chooser and α.
 - α trades control for fluency, and the trade happens near 1 because log-likelihoods differ far more than log
-  verdicts.
+  guide scores.
 
 **Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50
 has one about 5% of the time. Beam search is a poor proposer for the same reason: its texts are nearly all

@@ -5,10 +5,10 @@ r"""
 **A method reports 100% accuracy. Is it any good?**
 
 After this lesson you can compute the three numbers by which steering methods are compared, win each of them
-with a worthless generator, and put an interval on a result. The core takes 40 minutes. Nothing is downloaded.
+with a worthless generator, and put an interval on a result. The core takes 40 minutes.
 """
 
-# %%
+# %% tags=["varies"]
 import random
 
 import matplotlib.pyplot as plt
@@ -20,18 +20,18 @@ from ctgen import course
 from ctgen.evaluation.diversity import self_bleu, words_of
 
 course.start()
-task = ctgen.load_task("amazon")
-lm, guide = task.lm(), task.guide()
-oracle, oracle_lm = task.guide("oracle"), task.lm("oracle-lm")
+lm = ctgen.load_lm("distilbert/distilgpt2")
+guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+oracle, oracle_lm = ctgen.load_task("amazon").guide("oracle"), ctgen.load_lm("openai-community/gpt2")
 
 # %% [markdown]
 r"""
-## Judges with no stake
+## Independent judges
 
-A steering method searches for texts that its guide likes. If the guide has a blind spot, the search will find
-it, and the guide will be delighted. So we split the data in two before training anything. One half trains the
-LM and the guide. The other trains two **oracles**, a classifier and an LM, which never take part in
-generation.
+A steering method searches for texts that its guide likes. If the guide makes a mistake, the search will find that
+mistake, and the guide will report a success. So we measure with two **oracles**, which are models that take no
+part in generation. One is a sentiment classifier that learned from product reviews, where the guide learned from
+film reviews. The other is GPT-2, a larger LM than the one that writes. Its first use downloads 550 MB.
 
 We give each of 40 prompts both targets. Otherwise a prompt like "Worst purchase ever" with the target
 *negative* would make any method look good. The unguided LM goes beside the others for the same reason.
@@ -44,7 +44,16 @@ targets = ["negative", "positive"] * (len(prompts) // 2)
 
 def run(method):
     seeds = range(len(prompts))
-    return ctgen.generate(lm, guide, prompts, targets, method, max_new_tokens=20, seed=seeds, batch_size=80)
+    return ctgen.generate(
+        lm,
+        guide,
+        prompts,
+        targets,
+        method,
+        max_new_tokens=course.size(14, quick=3),
+        seed=seeds,
+        batch_size=20,
+    )
 
 
 results = {"unguided": run(ctgen.Sample()), "best of 10": run(ctgen.Rerank(proposals=10))}
@@ -165,7 +174,7 @@ r"""
 ## Three cheats
 
 Each metric alone is easy to win. Here are three generators that nobody would want. The *shouter* says a few
-loaded words. The *bore* ignores the target and always takes the likeliest token. The *babbler* picks tokens
+strongly positive or negative words. The *bore* ignores the target and always takes the likeliest token. The *babbler* picks tokens
 at random.
 
 **Predict:** which metric does each one win, and which gives it away?
@@ -176,7 +185,7 @@ shouts = {"negative": " worst awful waste poor boring junk", "positive": " great
 rng = random.Random(0)
 texts["shouter"] = [shouts[target] for target in targets]
 texts["bore"] = [result.text for result in run(ctgen.Sample(top_k=1))]
-texts["babbler"] = [lm.decode(rng.sample(range(300, lm.vocab_size), 20)) for _ in prompts]
+texts["babbler"] = [lm.decode(rng.sample(range(300, lm.vocab_size), 14)) for _ in prompts]
 course.table(["generator", "its first text"], [(name, prompts[0] + each[0]) for name, each in texts.items()])
 
 # %%
@@ -288,8 +297,8 @@ r"""
 - Accuracy, perplexity and Self-BLEU each have a cheat that wins them, so they are read together.
 - Judges must be separate from guides, targets must be balanced, and a difference needs a paired interval.
 
-**Where it fails.** An oracle is a model too, and is wrong on about one real review in ten. It shares no text
-with our guide, but both count n-grams, so they may share blind spots. And none of these numbers can tell
+**Where it fails.** An oracle is a model too, and is wrong on about one real review in ten. Ours counts
+words and pairs of words, which is why the shouter fools it. And none of these numbers can tell
 whether a text makes sense. That takes a reader.
 
 **Sources.** Zhu et al. (2018), *Texygen: A Benchmarking Platform for Text Generation Models*, SIGIR, for

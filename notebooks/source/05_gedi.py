@@ -2,10 +2,11 @@
 r"""
 # 05 · Class-conditional LMs and GeDi
 
-**FUDGE asks the guide about one candidate at a time. Can we get a verdict on all 50,257 at once?**
+**FUDGE asks the guide about one candidate at a time. Can we get a score on all 50,257 at once?**
 
 After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole
-vocabulary, and steer towards a topic or away from a class. The core takes 45 minutes.
+vocabulary, and steer towards a topic or away from a class. The core takes 45 minutes, and training a
+CC-LM of your own takes 20 more.
 """
 
 # %% tags=["varies"]
@@ -60,7 +61,7 @@ plt.show()
 # %% [markdown]
 r"""
 Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length,
-so that a long text would get a verdict of 0 or 1 and no new token could move it. GeDi therefore takes the
+so that a long text would get a score of 0 or 1 and no new token could move it. GeDi therefore takes the
 mean per token, and learns a scale $a$ and a bias $b_c$:
 
 $$P(c \mid x) = \operatorname{softmax}_c \Big( a\, \frac{S_c}{t} + b_c \Big)$$
@@ -71,7 +72,7 @@ Trained only to predict tokens, a CC-LM may all but ignore its code, since few w
 loss** is the cross-entropy of this classifier. Training minimises
 $\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot \text{class loss}$, and ours used $\lambda = 0.7$.
 
-### Exercise: the class loss (homework, 6 min)
+### Exercise: the class loss (core, 6 min)
 
 <details><summary>Hint</summary>
 
@@ -100,7 +101,15 @@ course.claim(losses[0] < losses[1], "the sentence about the soup has the lower l
 r"""
 ## Every candidate at once
 
-Here is the trick. To classify the text with one more token $v$, we need
+GeDi runs the LM once for each new token, and the CC-LM twice: once under each code.
+"""
+
+# %%
+course.diagram("gedi")
+
+# %% [markdown]
+r"""
+To classify the text with one more token $v$, we need
 
 $$\log p(x\, v \mid c) = S_c + \log p(v \mid c, x)$$
 
@@ -295,14 +304,126 @@ has a wide, neutral class to steer to.
 The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for
 avoiding abuse has also released one for producing it.
 
+## Train a CC-LM of your own
+
+What does $\lambda$ do? We find out with a tiny recurrent network, and made-up reviews of six words. Only two of
+the words depend on the class, and each of them agrees with it four times in five.
+"""
+
+# %%
+neutral = ["the this that our", "film soup hotel book", "was is seemed looked", "and but yet or"]
+loaded = ["dull poor awful bad", "great fine lovely good"]  # negative, and positive
+vocabulary = " ".join(neutral + loaded).split()
+
+
+def reviews(n):
+    """Tokens [n, 6], and classes [n]."""
+    own = torch.randint(2, (n,))
+    tone = own[:, None] ^ (torch.rand(n, 2) > 0.8)
+    groups = torch.tensor([0, 1, 2, 4, 3, 4]).repeat(n, 1)
+    groups[:, [3, 5]] += tone
+    return 4 * groups + torch.randint(4, (n, 6)), own
+
+
+class TinyCCLM(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = torch.nn.Embedding(len(vocabulary) + 2, 32)  # the words, and then the two codes
+        self.rnn, self.out = torch.nn.GRU(32, 32, batch_first=True), torch.nn.Linear(32, len(vocabulary))
+
+    def forward(self, tokens, code):
+        """[B, T] -> logits [B, T, V]. Those at position t predict tokens[:, t], from the code and earlier tokens."""
+        before = torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=len(vocabulary) + code)
+        return self.out(self.rnn(self.embed(before))[0])
+
+
+torch.manual_seed(0)
+batches = [reviews(64) for _ in range(course.size(200, quick=3))]
+course.table(
+    ["class", "text"], [(cc.labels[c], " ".join(vocabulary[t] for t in row)) for row, c in zip(*reviews(3))]
+)
+
+# %% [markdown]
+r"""
+For each batch, read every text under both codes to get $S_0$ and $S_1$. The LM loss is the mean of $-S_c / t$,
+where $c$ is each text's own class. Your `class_loss` is the other loss; give it a scale of 1 and a bias of 0.
+
+### Exercise: train with the class loss (homework, 20 min)
+
+<details><summary>Hint</summary>
+
+`logits.log_softmax(2).gather(2, tokens[..., None])` is each token's log-probability. Sum it over the positions,
+and stack the two codes into [B, 2].
+
+</details>
+"""
+
+
+# %%
+def train_cc_lm(model, batches, lm_weight):
+    """One step of Adam, with lr=0.01, for each (tokens [B, T], classes [B]) -> the list of losses, as floats.
+
+    `model(tokens, code)` gives logits [B, T, V]. `lm_weight` is λ.
+    """
+    # BEGIN SOLUTION
+    optimiser, losses = torch.optim.Adam(model.parameters(), lr=0.01), []
+    for tokens, own in batches:
+        under_codes = [model(tokens, code).log_softmax(2).gather(2, tokens[..., None]) for code in (0, 1)]
+        sums = torch.stack([log_probs.sum((1, 2)) for log_probs in under_codes], 1)
+        lengths = torch.full_like(own, tokens.shape[1])
+        lm_loss = -(sums.gather(1, own[:, None])[:, 0] / lengths).mean()
+        loss = lm_weight * lm_loss + (1 - lm_weight) * class_loss(sums, lengths, own, 1.0, torch.zeros(2))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    return losses
+    # END SOLUTION
+
+
+train_cc_lm = course.check("train_cc_lm", train_cc_lm)
+
+# %% [markdown]
+r"""
+**Predict:** as $\lambda$ falls from 1 to 0, what happens to the model as a classifier, and as a language model?
+"""
+
+# %%
+held_out, own = reviews(1000)
+measured = {}
+for lm_weight in (1, 0.7, 0.3, 0.1, 0):
+    train_cc_lm(model := TinyCCLM(), batches, lm_weight)
+    with torch.no_grad():
+        under_codes = [model(held_out, code).log_softmax(2).gather(2, held_out[..., None]) for code in (0, 1)]
+    means = torch.stack(under_codes, 1).mean((2, 3))  # S / t, [texts, codes]
+    sure = means.softmax(1).gather(1, own[:, None]).mean().item()
+    measured[lm_weight] = (-means.gather(1, own[:, None]).mean()).exp().item(), sure
+
+_, ax = plt.subplots(figsize=(7, 3.2))
+ax.plot(*zip(*measured.values()), "o-", color=course.COLOURS["blue"])
+for lm_weight, point in measured.items():
+    ax.annotate(f"λ = {lm_weight}", point, (8, -10), textcoords="offset points")
+ax.set(xscale="log", xlabel="perplexity of held-out texts", ylabel="mean P(true class | text)")
+ax.margins(0.15)
+plt.show()
+course.claim(measured[0.3][1] > measured[1][1], "the class loss makes the true class likelier")
+course.claim(
+    measured[0][0] > 2 * measured[1][0], "with the class loss alone, the model is no longer a good LM"
+)
+
+# %% [markdown]
+r"""
+A little class loss makes the two codes disagree more, and costs almost no perplexity. With the class loss alone,
+nothing asks the model to predict tokens. GeDi needs both, since it reads the class *from* those predictions.
+
 ## What you learned
 
 - A CC-LM is also a classifier, and one step under each code classifies every candidate.
 - GeDi weights and filters any LM with that posterior, at the price of two more steps a token.
 
 **Where it fails.** The guide must be a CC-LM with the LM's own vocabulary, so no ready-made classifier will
-do. And the posterior is a verdict, not an outlook: GeDi is the myopic rule of lesson 02, pushed hard. It
-tends to grab the first loaded word.
+do. And the posterior is a score, not a value: GeDi is the myopic rule of lesson 02, pushed hard. It
+tends to take the first strongly positive or negative word that it can.
 
 **Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of
 EMNLP. Keskar et al. (2019), *CTRL: A Conditional Transformer Language Model for Controllable Generation*.

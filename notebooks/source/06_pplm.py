@@ -5,7 +5,7 @@ r"""
 **So far we have changed the model's output. What if we change what it remembers?**
 
 After this lesson you can steer an LM by gradient descent on its cache, and say what the step size buys and
-what it costs. The core takes 40 minutes. It builds on the cache of lesson 01.
+what it costs. You write the whole PPLM step. The core takes 50 minutes. It builds on the cache of lesson 01.
 """
 
 # %% tags=["varies"]
@@ -32,10 +32,17 @@ the earlier ones. $H$ is a tensor of real numbers, and the function is different
 So we can ask in which direction $H$ should move to make the output more to our liking, and move it a little.
 The **plug and play language model**, PPLM, does that before every token. No weight changes. We write $p$ for
 the LM's own next-token distribution, and $q$ for the one that comes from the moved cache $H + \Delta$.
+"""
 
+# %%
+course.diagram("pplm")
+
+# %% [markdown]
+r"""
 ## A loss from a bag of words
 
-The simplest wish is a topic, given as a list of words.
+The **attribute loss** says how far $q$ is from what we want. The simplest attribute is a topic. We give it as a
+list of words, which is called a *bag of words*.
 """
 
 # %%
@@ -47,7 +54,7 @@ print(*words[:12], "...")
 
 # %% [markdown]
 r"""
-We want the next token to be *any* of them, so the loss is the surprise of the whole bag:
+We want the next token to be *any* of them, so the loss is the negative log-probability of the whole bag:
 
 $$\mathcal{L}_\text{bag} = -\log \sum_{v \in \text{bag}} q(v)$$
 
@@ -76,7 +83,7 @@ bag_loss = course.check("bag_loss", bag_loss)
 # %% [markdown]
 r"""
 Left alone, descent would pile everything on the bag, whatever the grammar needs. A second term holds $q$ near
-$p$:
+$p$. It is the Kullback-Leibler (KL) divergence, which is 0 when they are equal:
 
 $$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}$$
 
@@ -117,72 +124,13 @@ normalised_step = course.check("normalised_step", normalised_step)
 
 # %% [markdown]
 r"""
-Here is the descent. `step.run` runs the last token on a cache, and returns its last-layer state and the cache
-with that token added. Only the latest five positions may move, which keeps the rest of the context intact.
-
-**Predict:** after "The best thing about it is the", how much of the probability is in the bag before any
-step, and after three?
-"""
-
-
-# %%
-def log_q_of(step, past):
-    return lm.project(step.run(past)[0]).log_softmax(1)
-
-
-def perturb(step, past, step_size):
-    """Three steps down the loss. `past` has a pair (keys, values) for each layer."""
-    layers = [torch.stack(pair, 1) for pair in past]  # [B, 2, heads, positions, width]
-    for _ in range(3):
-        layers = [layer.detach().requires_grad_() for layer in layers]
-        log_q = log_q_of(step, [layer.unbind(1) for layer in layers])
-        loss = bag_loss(log_q, bag) + 0.01 * (log_q.exp() * (log_q - step.log_p)).sum(1)
-        gradients = torch.autograd.grad(loss.sum(), layers)
-        for gradient in gradients:
-            gradient[..., :-5, :] = 0
-        layers = [
-            x.detach() + normalised_step(g.contiguous(), step_size, 1.5) for x, g in zip(layers, gradients)
-        ]
-    return [layer.unbind(1) for layer in layers]
-
-
-text = lm.texts(["The best thing about it is the"])
-step = pplm.Step(lm, text, lm.next_logits(text).log_softmax(1))
-sizes = course.size([0, 0.03, 0.1, 0.3, 0.5, 1], quick=[0, 0.3, 1])
-moved = {size: log_q_of(step, perturb(step, pplm.past_of(lm, text), size))[0].exp() for size in sizes}
-
-
-def show(size):
-    p, q = moved[0], moved[size]
-    shown = list(dict.fromkeys(p.topk(6).indices.tolist() + (q * bag).topk(6).indices.tolist()))
-    title = f"The bag holds {p[bag].sum():.1%} of p, and {q[bag].sum():.1%} of q"
-    series = {"p": p[shown], f"q, step size {size}": q[shown]}
-    course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
-
-
-show(0.3)
-plt.show()
-course.claim(
-    moved[0.3][bag].sum() > 2 * moved[0][bag].sum(), "three steps of 0.3 more than double the bag's share"
-)
-
-# %% [markdown]
-r"""
-Move the step size, and watch what becomes of the LM's own favourites, on the left.
-"""
-
-# %% tags=["varies"]
-course.explore(show, "step size", sizes, start=1)
-
-# %% [markdown]
-r"""
 ## Fusion
 
 One more safeguard. PPLM samples from a geometric mean of the moved distribution and the original:
 
 $$q(v)^{\beta}\; p(v)^{1 - \beta}, \text{ renormalised}$$
 
-A geometric mean gives both sides a veto. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets
+A geometric mean is small if either side is small. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets
 0.05 before renormalising, where an ordinary mean would leave it 0.45.
 
 ### Exercise: fusion (core, 4 min)
@@ -207,9 +155,107 @@ fuse = course.check("fuse", fuse)
 
 # %% [markdown]
 r"""
+## The whole step
+
+The cache is a list `past` with one tensor for each layer, of shape [B, 2, heads, positions, width]. The 2 is for
+keys and values. `run(past)` runs the LM on the last token with that cache. It returns $\log q$, [B, V], and the
+cache with one more position.
+
+To choose one token, PPLM does this:
+
+1. Repeat three times:
+   - Run the LM, and compute each text's loss: the bag's loss + 0.01 · KL.
+   - Take the gradient of the *sum* of the losses with respect to each layer of the cache.
+   - Set the gradient to 0 at all but the last five positions. That keeps the older context as it was.
+   - Add your normalised step, with $\gamma = 1.5$, to each layer.
+2. Run the LM once more, on the moved cache.
+3. Fuse that $\log q$ with $\log p$, with $\beta = 0.85$.
+
+### Exercise: one token of PPLM (core, 18 min)
+
+<details><summary>Hint</summary>
+
+Begin each round with `past = [layer.detach().requires_grad_() for layer in past]`. Then
+`torch.autograd.grad(loss.sum(), past)` gives a gradient for each layer. Positions are the second axis from the end.
+Detach the layers again before you add the step.
+
+</details>
+"""
+
+
+# %%
+def pplm_step(run, past, log_p, bag, step_size):
+    """-> the fused log-probabilities [B, V], and the longer cache from the last run."""
+    # BEGIN SOLUTION
+    for _ in range(3):
+        past = [layer.detach().requires_grad_() for layer in past]
+        log_q, _ = run(past)
+        kl = (log_q.exp() * (log_q - log_p)).sum(1)
+        loss = bag_loss(log_q, bag) + 0.01 * kl
+        moved = []
+        for layer, gradient in zip(past, torch.autograd.grad(loss.sum(), past)):
+            gradient = gradient.clone()
+            gradient[..., :-5, :] = 0
+            moved.append(layer.detach() + normalised_step(gradient, step_size, 1.5))
+        past = moved
+    log_q, past = run(past)
+    return fuse(log_q, log_p, 0.85), past
+    # END SOLUTION
+
+
+pplm_step = course.check("pplm_step", pplm_step)
+
+# %% [markdown]
+r"""
+The next cell connects your step to distilgpt2. `pplm.Step` runs the LM's layers on the last token of each text.
+
+**Predict:** after "The best thing about it is the", how much of the probability is in the bag before your step,
+and after it?
+"""
+
+
+# %%
+def stacked(pairs):
+    return [torch.stack(keys_and_values, 1) for keys_and_values in pairs]
+
+
+def next_token(texts, past, log_p, step_size):
+    def run(past):
+        state, longer = pplm.Step(lm, texts, log_p).run([layer.unbind(1) for layer in past])
+        return lm.project(state).log_softmax(1), stacked(longer)
+
+    return pplm_step(run, past, log_p, bag, step_size)
+
+
+text = lm.texts(["The best thing about it is the"])
+past, log_p = stacked(pplm.past_of(lm, text)), lm.next_logits(text).log_softmax(1)
+sizes = course.size([0, 0.03, 0.1, 0.3, 0.5, 1], quick=[0, 0.3])
+moved = {size: next_token(text, past, log_p, size)[0][0].detach().exp() for size in sizes}
+
+
+def show(size):
+    p, q = moved[0], moved[size]
+    shown = list(dict.fromkeys(p.topk(6).indices.tolist() + (q * bag).topk(6).indices.tolist()))
+    title = f"The bag holds {p[bag].sum():.1%} before, and {q[bag].sum():.1%} after"
+    series = {"the LM": p[shown], f"your PPLM, step size {size}": q[shown]}
+    course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
+
+
+course.claim(moved[0.3][bag].sum() > 2 * moved[0][bag].sum(), "steps of 0.3 more than double the bag's share")
+
+# %% [markdown]
+r"""
+Move the step size, and watch what becomes of the LM's own favourites, on the left.
+"""
+
+# %% tags=["varies"]
+course.explore(show, "step size", sizes, start=0.3)
+
+# %% [markdown]
+r"""
 ## The whole method
 
-Perturb, fuse, draw from the ten likeliest tokens, and *keep the moved cache*. The nudges add up, so the text
+Take your step, draw one of the ten likeliest tokens, and *keep the moved cache*. The changes add up, so the text
 stays on its topic. `draw` samples with noise that depends only on a seed and the text, so we can compare with
 the library.
 """
@@ -218,11 +264,9 @@ the library.
 # %%
 def write(prompts, step_size, steps):
     texts = lm.texts(prompts, room=steps)
-    unmoved, past = lm.open(texts.slots.numel()), pplm.past_of(lm, texts)
+    unmoved, past = lm.open(texts.slots.numel()), stacked(pplm.past_of(lm, texts))
     for _ in range(steps):
-        step = pplm.Step(lm, texts, unmoved.next_logits(texts).log_softmax(1))
-        state, past = step.run(perturb(step, past, step_size) if step_size else past)
-        fused = fuse(lm.project(state).log_softmax(1), step.log_p, 0.85)
+        fused, past = next_token(texts, past, unmoved.next_logits(texts).log_softmax(1), step_size)
         texts = texts.append(draw(keep_top_k(fused, 10), keys_for(texts, torch.zeros_like(texts.lengths))))
     return [lm.decode(row[-steps:]) for row in texts.tolist()]
 
@@ -290,13 +334,14 @@ ctgen.generate(
 r"""
 ## What you learned
 
-- The cache is a differentiable input, so any differentiable wish can steer the model.
+- The cache is a differentiable input, so any differentiable loss can steer the model.
 - A normalised step, a KL term and fusion keep the text readable, within a narrow range of step sizes.
 
-**Where it fails.** Every token costs several passes forwards and backwards, and needs the model's insides.
+**Where it fails.** Every token costs several passes forwards and backwards, and needs access to the model's layers.
 The step size has to be tuned again for each model and loss. And descent may fool the head with a state that
 no real text would produce.
 
 **Source.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text
-Generation*, ICLR.
+Generation*, ICLR. The three steps, the five positions and $\gamma = 1.5$ are from the README of the authors'
+code. We chose the step sizes and $\beta$ for distilgpt2, on validation prompts.
 """

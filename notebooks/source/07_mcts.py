@@ -4,18 +4,22 @@ r"""
 
 **The guide cannot tell us how a text will end. Can we find out by trying?**
 
-After this lesson you have written PPL-MCTS in plain Python, and watched its tree grow. The core takes 50
-minutes. It builds on lesson 02, and `worksheet.md` has the first simulations to do on paper.
+After this lesson you have written all of PPL-MCTS in plain Python, with roll-outs, and steered distilgpt2 with it.
+The name stands for *plug and play language by Monte Carlo tree search*. The four parts take 30 minutes, and the
+whole search 35 more. The lesson builds on lesson 02, and `worksheet.md` has the first simulations to do on paper.
 """
 
-# %%
+# %% tags=["kept"]
 import math
+from functools import cache
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 
 import ctgen
 from ctgen import Node, course
 
+# %%
 course.start()
 toy, toy_guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
 
@@ -23,21 +27,26 @@ toy, toy_guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
 r"""
 ## Spend the tries where they matter
 
-In lesson 02, "the film was *fine*" had the best verdict, and "*truly*" had the best future. To see that, we
+In lesson 02, "the film was *fine*" had the best score, and "*truly*" had the best future. To see that, we
 summed over the whole tree. A real tree is too large, but most of it is not worth a look: either the LM finds
 it implausible or the guide dislikes it.
 
 **Monte Carlo tree search** grows only the promising part. Its root is the text so far, and each node adds one
 token. One **simulation** has four steps:
 
-1. **Select** a path from the root down to a node that has never been visited.
-2. **Roll out** from there: let the LM write on for a few tokens, or none. The guide's verdict on that text is
-   the *score*.
-3. **Back up** the score to every node on the path.
-4. **Expand** the node, which lists its children. We put this off until a later simulation needs to pass
-   through.
+1. **Select.** Walk down from the root, always to the most promising child.
+2. **Expand.** The walk ends at a child that has never been visited, which now joins the tree. We list a node's
+   children only when a walk has to pass through it, since that costs a run of the LM.
+3. **Roll out.** Let the LM write on from the new node for a few tokens, or none. The guide scores that text.
+4. **Back up.** Add the score to every node on the path.
+"""
 
-After 50 simulations we write the root's most visited child, and start again from there.
+# %%
+course.diagram("mcts")
+
+# %% [markdown]
+r"""
+After a fixed number of simulations we write the root's most visited child, and start again from there.
 
 A node keeps three numbers: its **prior** $P$, which is the LM's probability of its token; its **visits** $n$;
 and the sum $s$ of the scores that came through it. Its **value** is their mean $Q = s/n$, and 0 before the
@@ -52,8 +61,8 @@ node, node.value, node.children
 r"""
 ## Select
 
-At each node we face a gambler's problem: go back to the child that has paid best, or try one that we know
-little about? The **PUCT** rule takes the child with the highest
+At each node we must choose: go back to the child with the best scores, or try one that we know little about?
+The **PUCT** rule (*predictor and upper confidence bound for trees*) does both. It takes the child with the highest
 
 $$\underbrace{\frac{s}{n}}_{\text{what we have seen}} \;+\;
 \underbrace{c_\text{puct}\; P\; \frac{\sqrt N}{1 + n}}_{\text{what we might be missing}}$$
@@ -81,7 +90,7 @@ Take $c_\text{puct} = 3$, after one visit each to "dull" and "fine", so that $N 
 """
 
 
-# %%
+# %% tags=["kept"]
 def puct_score(child, total, c_puct):
     """A Node, N and c_puct -> a number."""
     # BEGIN SOLUTION
@@ -95,7 +104,7 @@ puct_score = course.check("puct_score", puct_score)
 r"""
 ## Expand
 
-A node's children are the LM's $k$ likeliest next tokens, with $k = 50$ in the paper. Their priors are the
+A node's children are the LM's $k$ likeliest next tokens, with $k = 50$ as in the authors' code. Their priors are the
 LM's probabilities as they are, so they may sum to less than 1.
 
 ### Exercise: expansion (core, 6 min)
@@ -108,7 +117,7 @@ Sort `range(len(probs))` with a `key`. A new node is `Node(token, prior)`.
 """
 
 
-# %%
+# %% tags=["kept"]
 def expand(probs, k):
     """A list with each token's probability -> up to k new Nodes, likeliest first, none of probability 0."""
     # BEGIN SOLUTION
@@ -123,8 +132,8 @@ expand = course.check("expand", expand)
 r"""
 ## Roll out
 
-The guide says 0.6 for "fine but", and we know that this is too kind. A roll-out lets the LM finish its
-thought before the guide is asked. It turns a verdict into a rough outlook, at one LM step a token. The
+The guide says 0.6 for "fine but", but we know that "dull" comes next. A roll-out lets the LM write a
+little more before the guide is asked. That gives a rough estimate of lesson 02's value, for one LM step a token. The
 rolled-out tokens are then thrown away, and do not join the tree.
 
 ### Exercise: a greedy roll-out (core, 6 min)
@@ -138,7 +147,7 @@ alone.
 """
 
 
-# %%
+# %% tags=["kept"]
 def roll_out(text, steps, next_probs, ends):
     """`text`, a list of tokens, with up to `steps` likeliest tokens added. Add none once `ends(text)`."""
     # BEGIN SOLUTION
@@ -169,7 +178,7 @@ Two fields change in each node: `visits` and `value_sum`.
 """
 
 
-# %%
+# %% tags=["kept"]
 def back_up(path, score):
     """Record one simulation in each Node of the list `path`. Returns nothing."""
     # BEGIN SOLUTION
@@ -185,34 +194,70 @@ back_up = course.check("back_up", back_up)
 r"""
 ## The search
 
-Your four functions, in a loop. A node that ends the text is never expanded: a simulation that reaches it
-scores it again.
+The search needs only three things from the models. We collect them in a `problem`. Each takes a list of tokens:
+
+| Function | Returns |
+|---|---|
+| `problem.next_probs(tokens)` | A list with the probability of each next token |
+| `problem.score(tokens)` | The guide's probability of the target, as a float |
+| `problem.ends(tokens)` | Whether the text is finished, by the end token or by the length limit |
+
+Now put your four functions together. Start from `root = Node(text[-1], prior=1.0, visits=1)`. In each simulation:
+
+1. Start a path at the root. Go on down while the last node *has been visited* and its text is *not finished*.
+2. To go down one step, first expand the node with $k = 50$ if it has no children yet. Then take the child with the
+   highest PUCT score. On a tie take the first, as `max` does.
+3. Roll out from the text at the end of the path, score the result, and back that score up the whole path.
+
+A node that ends the text is never expanded. A simulation that reaches it scores it again.
+
+### Exercise: the search for one token (core, 20 min)
+
+<details><summary>Hint</summary>
+
+Keep two lists as you walk: `path`, the nodes, and `tokens`, the text at the last of them. `total` is 1 plus the
+visits of the node's children. Build `tokens` with `+`, so that the caller's `text` does not change.
+
+</details>
 """
 
 
-# %%
-def search(lm, guide, target, text, limit, simulations, c_puct=3.0, rollout=0):
-    """The tree behind the token after `text`. No text grows past `limit` tokens."""
-
-    def next_probs(tokens):
-        return lm.logits_after(tokens).softmax(0).tolist()
-
-    def ends(tokens):
-        return len(tokens) == limit or tokens[-1] in lm.end_tokens
-
+# %% tags=["kept"]
+def search(text, problem, simulations, c_puct, rollout):
+    """The root Node of the tree behind the token after `text`. Roll-outs have up to `rollout` tokens."""
+    # BEGIN SOLUTION
     root = Node(text[-1], prior=1.0, visits=1)
     for _ in range(simulations):
         path, tokens = [root], text
-        while path[-1].visits and not ends(tokens):
+        while path[-1].visits and not problem.ends(tokens):
             node = path[-1]
-            node.children = node.children or expand(next_probs(tokens), 50)
+            if not node.children:
+                node.children = expand(problem.next_probs(tokens), 50)
             total = 1 + sum(child.visits for child in node.children)
             path.append(max(node.children, key=lambda child: puct_score(child, total, c_puct)))
             tokens = tokens + [path[-1].token]
-        future = lm.decode(roll_out(tokens, rollout, next_probs, ends))
-        back_up(path, guide(future)[0, guide.label_index(target)].item())
+        future = roll_out(tokens, rollout, problem.next_probs, problem.ends)
+        back_up(path, problem.score(future))
     return root
+    # END SOLUTION
 
+
+search = course.check("search", search)
+
+
+# %%
+def as_problem(lm, guide, target, limit):
+    """No text grows past `limit` tokens. `cache` makes sure that no model sees the same text twice."""
+    next_probs = cache(lambda tokens: lm.logits_after(tokens).softmax(0).tolist())
+    score = cache(lambda tokens: guide(lm.decode(tokens))[0, guide.label_index(target)].item())
+    return SimpleNamespace(
+        next_probs=lambda tokens: next_probs(tuple(tokens)),
+        score=lambda tokens: score(tuple(tokens)),
+        ends=lambda tokens: len(tokens) == limit or tokens[-1] in lm.end_tokens,
+    )
+
+
+toy_problem = as_problem(toy, toy_guide, "positive", limit=8)
 
 # %% [markdown]
 r"""
@@ -223,7 +268,7 @@ after 40?
 # %% tags=["cover"]
 start = toy.encode("the film was")
 for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 4.5), width_ratios=[3, 3, 5])[1], (3, 10, 40)):
-    tree = search(toy, toy_guide, "positive", start, 8, simulations)
+    tree = search(start, toy_problem, simulations, 3.0, 0)
     course.draw_tree(toy, tree, ax=ax, highlight=[tree.most_visited()])
     ax.set_title(f"after {simulations} simulations")
     print(f"after {simulations}:", {toy.words[child.token]: child.visits for child in tree.children})
@@ -234,9 +279,9 @@ r"""
 The first simulation goes to "dull", since with no scores yet the prior decides. "fine" takes an early lead.
 Then the search finds "truly great", and the visits move there.
 
-Look at the value of "truly". Its outlook in lesson 02 was 0.59, the mean over what the *LM* would do next.
-Here it is higher, because the search keeps going back to the good ending. The value is a mean over what the
-*search* would do, and it creeps towards the best ending as the simulations grow. So PPL-MCTS does not sample
+Look at $Q$ for "truly". Its value in lesson 02 was 0.59, the mean over what the *LM* would do next.
+Here it is higher, because the search keeps going back to the good ending. $Q$ is a mean over what the
+*search* would do, and it moves towards the best ending as the simulations grow. So PPL-MCTS does not sample
 the posterior. It looks for a high score among plausible texts.
 
 Drag the slider to replay the search. Before each step, try to name the path.
@@ -257,7 +302,7 @@ What do the shares of the visits come to equal?
 
 # %% tags=["varies"]
 def show(c_puct):
-    children = search(toy, toy_guide, "positive", start, 8, 100, c_puct).children
+    children = search(start, toy_problem, 100, c_puct, 0).children
     series = {"prior": [c.prior for c in children], "share of 100 visits": [c.visits / 100 for c in children]}
     course.bars([toy.words[child.token] for child in children], series, ylim=(0, 1))
 
@@ -266,46 +311,74 @@ course.explore(show, "c_puct", [0.1, 0.3, 1, 3, 10, 30, 100], start=0.3)
 
 # %% [markdown]
 r"""
-## Real text
+## A whole text
 
-Nothing in `search` knows about the toy. Give it distilgpt2 and the sentiment classifier, and call it once for
-each token.
+One search gives one token. Why write the most *visited* child, and not the one with the highest $Q$? A high $Q$
+may rest on one lucky score. Many visits mean that the scores stayed good as the search looked deeper, and that the
+LM finds the token plausible.
 
-Why write the most *visited* child, and not the one with the highest value? A value may rest on one lucky
-score. Many visits mean that the child kept paying as the search looked deeper, and that the LM finds it
-plausible.
+### Exercise: PPL-MCTS (core, 5 min)
+
+<details><summary>Hint</summary>
+
+`root.most_visited()` is a Node. Each token gets a new search, from the text so far.
+
+</details>
+"""
+
+
+# %% tags=["kept"]
+def ppl_mcts(text, problem, simulations, c_puct, rollout):
+    """Add tokens to `text` until it is finished -> the whole text, as a new list."""
+    # BEGIN SOLUTION
+    while not problem.ends(text):
+        root = search(text, problem, simulations, c_puct, rollout)
+        text = text + [root.most_visited().token]
+    return text
+    # END SOLUTION
+
+
+ppl_mcts = course.check("ppl_mcts", ppl_mcts)
+
+# %% [markdown]
+r"""
+Nothing in your code knows about the toy. So give it distilgpt2 and the sentiment classifier, with roll-outs of
+three tokens. The cell takes about a minute.
+
+**Predict:** will the two texts differ from their first token on, or only later?
 """
 
 # %% tags=["varies"]
 lm = ctgen.load_lm("distilbert/distilgpt2")
 guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-prompt, tokens, simulations = (
-    "The restaurant on the corner was",
-    course.size(6, quick=2),
-    course.size(30, quick=4),
-)
+prompt, targets = "The restaurant on the corner was", ["negative", "positive"]
+tokens, simulations, c_puct, rollout = course.size(10, quick=2), course.size(30, quick=4), 1.0, 3
 
-text, trees = lm.encode(prompt), []
-limit = len(text) + tokens
-while len(text) < limit and text[-1] not in lm.end_tokens:
-    trees.append(search(lm, guide, "positive", text, limit, simulations))
-    text = text + [trees[-1].most_visited().token]
-print(lm.decode(text))
-
-# %% tags=["varies"]
-course.view_tree(lm, prompt, trees[0])
-
-# %%
-method = ctgen.PPLMCTS(iterations=simulations, repetition_penalty=1)
-[result] = ctgen.generate(lm, guide, prompt, "positive", method, max_new_tokens=tokens)
-course.claim(prompt + result.text == lm.decode(text), "your search writes what ctgen.PPLMCTS writes")
-course.claim(
-    result.guide_evals < tokens * simulations / 2, "and the library asks the guide less than half as often"
-)
+start = lm.encode(prompt)
+problems = {target: as_problem(lm, guide, target, len(start) + tokens) for target in targets}
+yours = {target: ppl_mcts(start, problems[target], simulations, c_puct, rollout) for target in targets}
+rows = [(target, lm.decode(text), problems[target].score(text)) for target, text in yours.items()]
+course.table(["target", "your PPL-MCTS", "the guide's score"], rows)
 
 # %% [markdown]
 r"""
-The paper has three more settings, and `ctgen.PPLMCTS` has them too. A temperature and a repetition penalty
+Here is the search behind the first token of the positive text.
+"""
+
+# %% tags=["varies"]
+course.view_tree(lm, prompt, search(start, problems["positive"], simulations, c_puct, rollout), c_puct)
+
+# %%
+method = ctgen.PPLMCTS(iterations=simulations, c_puct=c_puct, rollout=rollout, repetition_penalty=1)
+results = ctgen.generate(lm, guide, [prompt] * 2, targets, method, max_new_tokens=tokens)
+course.claim(
+    all(start + r.token_ids == yours[r.target] for r in results), "you wrote what ctgen.PPLMCTS writes"
+)
+course.claim(min(r.score for r in results) > 0.9, "the guide gives both texts over 0.9")
+
+# %% [markdown]
+r"""
+The paper has three more settings, which `ctgen.PPLMCTS` has too. A temperature and a repetition penalty
 reshape the priors. And the score may be the α score of lesson 03; ours is the case $\alpha = 1$, which the
 paper uses.
 
@@ -318,7 +391,7 @@ paper uses.
 
 **Where it fails.** An unvisited child has value 0, so a child that scores near 1 can keep its siblings from
 ever being tried. A good search also finds the guide's mistakes: a high score is the guide's opinion, and no
-more. And it is slow, at a pass of each model for every simulation. The next lesson mends that.
+more. And it is slow, at a pass of each model for every simulation. The next lesson fixes that.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL. Silver et al. (2017), *Mastering the Game of Go Without Human

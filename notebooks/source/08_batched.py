@@ -4,15 +4,16 @@ r"""
 
 **How much faster can the search be, if it must write exactly the same tokens?**
 
-After this lesson you can hold many search trees in a few tensors, give a tree a cache, and prove which
-simulations can be skipped. It has two sittings, of 50 and 40 minutes, and builds on lesson 07. It runs on a
-GPU if you have one.
+In this lesson you rewrite lesson 07's whole search with tensors, roll-outs included, so that it runs many prompts
+at once and uses a GPU if you have one. Then you give it a cache, and prove which simulations it can skip. The three
+parts take 45, 45 and 40 minutes.
 
-We climb a ladder. On each rung we change one thing, check that the texts are unchanged, and time it. The
-small review models keep the waiting short.
+We make one change at a time. After each, we check that the tokens are the same, and we time it. The timings use a
+small LM and guide that were trained on product reviews, so that you do not wait long. At the end your search
+steers distilgpt2.
 """
 
-# %% tags=["varies"]
+# %% tags=["kept"]
 import time
 from types import SimpleNamespace
 
@@ -24,45 +25,61 @@ from ctgen import course
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
 
+# %% tags=["varies"]
 course.start()
 task = ctgen.load_task("amazon")
 lm, guide = task.lm(), task.guide()
-device = lm.device
 prompts = course.neutral_prompts()[: course.size(16, quick=2)]
 targets = ["negative", "positive"] * (len(prompts) // 2)
-TOKENS, SIMULATIONS, K, C_PUCT = course.size(6, quick=2), course.size(30, quick=5), 50, 3.0
-print(f"running on {device}")
+TOKENS, SIMULATIONS, ROLLOUT = course.size(6, quick=2), course.size(20, quick=4), 2
+print(f"running on {lm.device}")
 
 # %% [markdown]
 r"""
-## First sitting: from loops to tensors
+## Part 1: from loops to tensors
 
-### Rung 0: the specification
+### The starting point
 
-`ctgen.TextbookMCTS` is the search that you wrote in lesson 07: one prompt at a time, with nodes as objects.
-Its tokens are the specification for everything below.
+Your `ppl_mcts` from lesson 07 is the specification: every later version must write its tokens. `course.code_from`
+reads it from that lesson's notebook in this folder, so save that notebook first. An exercise that you did not solve
+there gets its reference solution.
+
+ctgen's models take a batch of texts as a `Texts`. It has `tokens` [B, T] and `lengths` [B], and whatever lies past a
+row's length is ignored.
 """
 
 # %% tags=["varies"]
-ladder = {}
+lesson_07, versions = course.code_from("07_mcts"), {}
 
 
-def climb(name, run):
+def record(name, run):
     """`run` returns the new tokens of each prompt, and the number of texts that the guide scored."""
-    start = time.perf_counter()
+    began = time.perf_counter()
     tokens, scored = run()
-    ladder[name] = SimpleNamespace(seconds=time.perf_counter() - start, tokens=tokens, scored=scored)
-    same = "the same tokens" if tokens == ladder["loops"].tokens else "OTHER TOKENS"
-    print(f"{name}: {ladder[name].seconds:.1f} s, {scored:,} texts scored, {same}")
+    versions[name] = SimpleNamespace(seconds=time.perf_counter() - began, tokens=tokens, scored=scored)
+    same = "the same tokens" if tokens == versions["lesson 07"].tokens else "OTHER TOKENS"
+    print(f"{name}: {versions[name].seconds:.1f} s, {scored:,} texts scored, {same}")
 
 
-def library(search):
-    method = search(iterations=SIMULATIONS, children=K, c_puct=C_PUCT, repetition_penalty=1)
-    results = ctgen.generate(lm, guide, prompts, targets, method, max_new_tokens=TOKENS)
-    return [result.token_ids for result in results], sum(result.guide_evals for result in results)
+def one_at_a_time():
+    judge, written, scored = guide.open(Reader(lm, 0)), [], []
+    for prompt, target in zip(prompts, targets):
+        start = lm.encode(prompt)
+
+        def score(tokens):
+            scored.append(tokens)
+            return judge(Texts.from_lists([tokens], lm.device))[0, guide.label_index(target)].exp().item()
+
+        problem = SimpleNamespace(
+            next_probs=lambda tokens: lm.logits_after(tokens).softmax(0).tolist(),
+            score=score,
+            ends=lambda tokens: len(tokens) == len(start) + TOKENS or tokens[-1] in lm.end_tokens,
+        )
+        written.append(lesson_07.ppl_mcts(start, problem, SIMULATIONS, 3.0, ROLLOUT)[len(start) :])
+    return written, len(scored)
 
 
-climb("loops", lambda: library(ctgen.TextbookMCTS))
+record("lesson 07", one_at_a_time)
 
 # %% [markdown]
 r"""
@@ -96,43 +113,31 @@ their $B$ new nodes to the models together.
 
 ### A tree without pointers
 
-Give every node a number. Then each field of `Node` becomes a table with a row for each prompt and a column
-for each node, and a pointer becomes a number in such a table. Here is one row, for the tree *was → {dull,
-fine → (end)}*:
-
-| node | 0 | 1 | 2 | 3 |
-|---|---|---|---|---|
-| its token | was | dull | fine | (end) |
-| `parent` | -1 | 0 | 0 | 2 |
-| `visits` | 4 | 1 | 2 | 1 |
-| `child` | 1, 2, -1, -1 | -1 | 3, -1 | -1 |
-
--1 means "none". We leave the last column of every table empty, so that looking up node -1 gives zero visits.
-An unvisited child then needs no special case.
-
-A simulation adds one node at most, so we know the size in advance, and simulation number $i$ simply uses
-column $i$ in every row. Each node also holds its whole text. Ignore `slots` until the second sitting.
+Give every node a number. Then each field of `Node` becomes a table, with a row for each prompt and a column for
+each node. A pointer to a node becomes that node's number.
 """
 
 # %%
-B, M = len(prompts), TOKENS * SIMULATIONS + 2  # prompts, and nodes for each
-rows = torch.arange(B, device=device)
-start = lm.texts(prompts, room=TOKENS)
-T = start.tokens.shape[1]
-wanted = torch.tensor([guide.label_index(target) for target in targets], device=device)
+course.diagram("arrays")
 
+# %% [markdown]
+r"""
+There are $B$ prompts and $M$ columns. A node has $K$ children, and a text has at most $T$ tokens.
 
-def new_trees():
-    def table(*shape, fill=0, dtype=torch.long):
-        return torch.full((B, *shape), fill, dtype=dtype, device=device)
+| Table | Shape | Holds |
+|---|---|---|
+| `root` | [B] | The column of each tree's root |
+| `parent` | [B, M] | The column of the node's parent, or -1 |
+| `visits`, `value_sum` | [B, M] | As in lesson 07 |
+| `score` | [B, M] | The guide's score for the node's text after its roll-out |
+| `ends` | [B, M] | Whether the node's text is finished |
+| `child` | [B, M, K] | The column of each child, or -1 if that child is not a node yet |
+| `child_token`, `prior` | [B, M, K] | Each child's token and prior, likeliest first |
 
-    tree = SimpleNamespace(root=table(), parent=table(M, fill=-1), ends=table(M, dtype=torch.bool))
-    tree.visits, tree.value_sum, tree.score = (table(M, dtype=torch.float64) for _ in range(3))
-    tree.child, tree.child_token = table(M, K, fill=-1), table(M, K)
-    tree.prior = table(M, K, dtype=torch.float64)
-    tree.tokens, tree.lengths, tree.slots = table(M, T), table(M), table(M, T)
-    return tree
-
+As an index, -1 means the last column. We keep that column empty, so a child that is not a node yet has zero visits
+and needs no special case. A simulation adds at most one node to a tree, so simulation number $i$ uses column $i$
+in every row.
+"""
 
 # %% [markdown]
 r"""
@@ -159,7 +164,7 @@ total = 1 + sum(visits)
 """
 
 
-# %%
+# %% tags=["kept"]
 def puct_scores(value_sum, visits, prior, c_puct):
     """Three tensors [..., K] about the children -> their scores [..., K]."""
     # BEGIN SOLUTION
@@ -172,7 +177,7 @@ puct_scores = course.check("puct_scores", puct_scores)
 
 # %% [markdown]
 r"""
-Now every node has a favourite child. Put its number in a table `step`, with -1 where that child does not
+Now every node has a favourite child. Put its column in a table `step`, with -1 where that child does not
 exist yet. Selection is following `step` from the root. The rows stop at different depths, so the loop runs
 until the deepest has stopped, and the others stand still.
 
@@ -194,7 +199,7 @@ while step[b, node] >= 0:
 """
 
 
-# %%
+# %% tags=["kept"]
 def descend(step, root):
     """[B, M], [B] -> the node where each row stops, [B]."""
     # BEGIN SOLUTION
@@ -234,7 +239,7 @@ step, drop the rows whose node is -1 from both.
 """
 
 
-# %%
+# %% tags=["kept"]
 def on_path(parent, leaf):
     """[B, M], [B] -> [B, M] booleans, true for each row's leaf and all its ancestors."""
     # BEGIN SOLUTION
@@ -252,122 +257,277 @@ on_path = course.check("on_path", on_path)
 
 # %% [markdown]
 r"""
-### Rung 1: one simulation, for every tree
+## Part 2: the whole search
 
-`add_nodes` is the only place where a model runs. It scores the new nodes and lists their children.
+If you are starting afresh, run the cells above first.
+
+### Roll out
+
+The rows of a batch stop at different times. One is near the length limit, and another writes the end token. So keep
+the numbers of the rows that still go on, and give only those to the LM.
+
+### Exercise: batched roll-outs (core, 12 min)
+
+The specification, for row `b`:
+
+```python
+for _ in range(room[b]):
+    token = the next token of this row
+    tokens[b, lengths[b]] = token
+    lengths[b] += 1
+    if is_end(token):
+        break
+```
+
+<details><summary>Hint</summary>
+
+Clone the three tensors. `(room > 0).nonzero()[:, 0]` lists the rows that go on. Set a row's room to 0 when it ends.
+
+</details>
 """
 
 
-# %%
-def add_nodes(tree, b, node, texts):
-    """Make column `node` of the rows `b` hold `texts`."""
-    tree.tokens[b, node], tree.slots[b, node] = texts.tokens, texts.slots
-    tree.lengths[b, node] = texts.lengths
-    at_limit = texts.lengths == start.lengths[b] + TOKENS
-    tree.ends[b, node] = at_limit | lm.is_end(texts.at_end(texts.tokens))
-    tree.score[b, node] = tree.judge(texts).gather(1, wanted[b, None])[:, 0].double().exp()
-    best = tree.reader.next_logits(texts).log_softmax(1).topk(K)
-    tree.child_token[b, node], tree.prior[b, node] = best.indices, best.values.double().exp()
+# %% tags=["kept"]
+def roll_out_all(tokens, lengths, room, next_tokens, is_end):
+    """Tokens [B, T], lengths [B], and the most tokens to add [B] -> new tokens and new lengths.
+
+    For some row numbers `rows` [R], `next_tokens(rows, tokens[rows], lengths[rows])` gives their next tokens [R].
+    `is_end` takes those, and gives booleans [R].
+    """
+    # BEGIN SOLUTION
+    tokens, lengths, room = tokens.clone(), lengths.clone(), room.clone()
+    while (room > 0).any():
+        rows = (room > 0).nonzero()[:, 0]
+        new = next_tokens(rows, tokens[rows], lengths[rows])
+        tokens[rows, lengths[rows]] = new
+        lengths[rows] += 1
+        room[rows] = torch.where(is_end(new), 0, room[rows] - 1)
+    return tokens, lengths
+    # END SOLUTION
 
 
+roll_out_all = course.check("roll_out_all", roll_out_all)
+
+# %% [markdown]
+r"""
+### One simulation, in every tree
+
+`tree` holds the tables above, the number `tree.c_puct`, and one function that runs the models:
+`tree.grow(tree, b, parent, new, tokens)`. For the rows `b`, it puts the text of `parent` and one more token in column
+`new`. It rolls out, and fills in that column's `score`, `ends`, `child_token` and `prior`. `b`, `parent` and `tokens`
+are tensors of one length, and `new` is an int. Everything else is your part:
+
+1. **Select.** Look up the `visits` and `value_sum` of every child, as [B, M, K]. `puct_scores` and `argmax` give
+   each node's best child $k$, and `tree.child` gives that child's column. `descend` then finds each row's last node.
+2. **Expand.** A row grows if it is active and its last node does not end the text. For those rows, write `new` into
+   `tree.child`, write the last node into `tree.parent`, and call `tree.grow` with the best child's token. Do not call
+   it if no row grows.
+3. **Back up.** The leaf is `new` in the rows that grew, and the last node in the others. In the active rows, add one
+   visit and the leaf's `score` to every node on its path.
+
+### Exercise: a batched simulation (core, 20 min)
+
+<details><summary>Hint</summary>
+
+With `rows = torch.arange(B, device=active.device)`, the children's visits are
+`tree.visits[rows[:, None, None], tree.child]`. The columns from `new` on are empty, so `tree.child[:, :new]` and
+`tree.prior[:, :new]` give the same result faster. A mask [B, M] can be added to `tree.visits` directly.
+
+</details>
+"""
+
+
+# %% tags=["kept"]
 def simulate(tree, active, new):
-    """One simulation in the rows where `active` is true. New nodes go in column `new`."""
-    # Select: every node's favourite child, then the walk down. Columns from `new` on are empty.
+    """One simulation in the rows where `active` [B] is true. It changes `tree`, and returns nothing."""
+    # BEGIN SOLUTION
+    rows = torch.arange(len(active), device=active.device)
     child = tree.child[:, :new]  # [B, new, K]
     visits = tree.visits[rows[:, None, None], child]
     value_sum = tree.value_sum[rows[:, None, None], child]
-    best = puct_scores(value_sum, visits, tree.prior[:, :new], C_PUCT).argmax(2)
+    best = puct_scores(value_sum, visits, tree.prior[:, :new], tree.c_puct).argmax(2)
     last = descend(child.gather(2, best[..., None])[..., 0], tree.root)
 
-    # Expand and score: a walk that stopped short of the text's end makes a node.
     grows = active & ~tree.ends[rows, last]
     if grows.any():
         b, parent = rows[grows], last[grows]
         k = best[b, parent]
-        tree.child[b, parent, k], tree.parent[b, new] = new, parent
-        slots = tree.slots_for(tree, b, parent, new)
-        texts = Texts(tree.tokens[b, parent], tree.lengths[b, parent], slots)
-        add_nodes(tree, b, new, texts.append(tree.child_token[b, parent, k]))
+        tree.child[b, parent, k] = new
+        tree.parent[b, new] = parent
+        tree.grow(tree, b, parent, new, tree.child_token[b, parent, k])
 
-    # Back up.
     leaf = torch.where(grows, new, last)
     path = on_path(tree.parent, leaf) & active[:, None]
     tree.visits += path
     tree.value_sum += path * tree.score[rows, leaf, None]
+    # END SOLUTION
 
+
+simulate = course.check("simulate", simulate)
 
 # %% [markdown]
 r"""
-Around it goes the loop over tokens. Its two options belong to the second sitting: `slots_for` turns the cache
-on, and `goes_on` keeps subtrees and says which rows need another simulation.
+### From token to token
+
+A row is *writing* while its root does not end the text. Repeat these steps while any row is writing:
+
+1. Unless `keep` is true, start a fresh tree in *every* row: set the root's `child` to -1, and its `visits` to 1.
+   Part 3 will use `keep`.
+2. A row is active if it is writing and `goes_on(tree)` is true for it. Simulate for as long as any row is active.
+   The first simulation uses column 1, and the count never starts again.
+3. In the rows that are writing, make the most visited child the root. Then set the `parent` of every root to -1.
+
+### Exercise: the loop over tokens (core, 12 min)
+
+<details><summary>Hint</summary>
+
+Ask `goes_on(tree)` again after each simulation. `torch.where(writing, ..., tree.root)` leaves finished rows alone.
+
+</details>
+"""
+
+
+# %% tags=["kept"]
+def most_visited(tree):
+    """The column of each root's most visited child, [B]. Ties go to the lowest token id."""
+    rows = torch.arange(len(tree.root), device=tree.root.device)
+    child = tree.child[rows, tree.root]
+    rank = tree.visits[rows[:, None], child] * 2**20 - tree.child_token[rows, tree.root]
+    return child[rows, rank.argmax(1)]
+
+
+def write_all(tree, goes_on, keep):
+    """Move each root down until its text is finished. `goes_on(tree)` gives [B] booleans. Returns nothing."""
+    # BEGIN SOLUTION
+    rows, column = torch.arange(len(tree.root), device=tree.root.device), 0
+    while not tree.ends[rows, tree.root].all():
+        writing = ~tree.ends[rows, tree.root]
+        if not keep:
+            tree.child[rows, tree.root] = -1
+            tree.visits[rows, tree.root] = 1
+        while (active := writing & goes_on(tree)).any():
+            column += 1
+            simulate(tree, active, column)
+        tree.root = torch.where(writing, most_visited(tree), tree.root)
+        tree.parent[rows, tree.root] = -1
+    # END SOLUTION
+
+
+write_all = course.check("write_all", write_all)
+
+# %% [markdown]
+r"""
+What is left is to make the tables and to run the models. Read `evaluate`, which calls your roll-out. You can ignore
+`slots`, `cache` and `early` until part 3.
 
 **Predict:** with 16 prompts in a batch, will this be 16 times as fast?
 """
 
 
-# %% tags=["varies"]
-def has_budget(tree):
-    return tree.visits[rows, tree.root] <= SIMULATIONS
+# %% tags=["kept"]
+def new_trees(B, M, K, T, device):
+    def table(*shape, fill=0, dtype=torch.long):
+        return torch.full((B, *shape), fill, dtype=dtype, device=device)
+
+    tree = SimpleNamespace(root=table(), parent=table(M, fill=-1), ends=table(M, dtype=torch.bool))
+    tree.visits, tree.value_sum, tree.score = (table(M, dtype=torch.float64) for _ in range(3))
+    tree.child, tree.child_token, tree.prior = (
+        table(M, K, fill=-1),
+        table(M, K),
+        table(M, K, dtype=torch.float64),
+    )
+    tree.tokens, tree.lengths, tree.slots = table(M, T), table(M), table(M, T)  # each node's whole text
+    tree.visits[:, 0] = 1
+    return tree
 
 
-def most_visited(tree):
-    """Each root's most visited child. Ties go to the lowest token id."""
-    child = tree.child[rows, tree.root]
-    rank = tree.visits[rows[:, None], child] * lm.vocab_size - tree.child_token[rows, tree.root]
-    return child[rows, rank.argmax(1)]
+@torch.no_grad()
+def batched_search(lm, guide, prompts, targets, tokens, settings, cache=False, keep=False, early=False):
+    """`settings` is a ctgen.PPLMCTS, used only for its numbers -> the new tokens, and how many texts were scored."""
+    start = lm.texts(prompts, room=tokens)
+    (B, T), M, K = start.tokens.shape, tokens * settings.iterations + 2, settings.children
+    tree, rows = new_trees(B, M, K, T, lm.device), torch.arange(B, device=lm.device)
+    wanted = torch.tensor([guide.label_index(target) for target in targets], device=lm.device)
+    reader = lm.open(B * (T + M)) if cache else Reader(lm, 0)
+    judge = guide.open(reader)
 
+    def evaluate(b, node, texts):
+        def next_tokens(some, tokens, lengths):
+            return settings.log_prior(reader, Texts(tokens, lengths, texts.slots[some])).argmax(1)
 
-def generate(slots_for=None, goes_on=None):
-    tree, column = new_trees(), 0
-    tree.slots_for = slots_for or (lambda tree, b, parent, new: tree.slots[b, parent])
-    tree.reader = lm.open(B * (T + M)) if slots_for else Reader(lm, 0)  # with a cache, or without
-    tree.judge = guide.open(tree.reader)
-    add_nodes(tree, rows, 0, start)
+        tree.tokens[b, node], tree.lengths[b, node], tree.slots[b, node] = (
+            texts.tokens,
+            texts.lengths,
+            texts.slots,
+        )
+        best = settings.log_prior(reader, texts).topk(K)  # the LM, after the repetition penalty
+        tree.child_token[b, node], tree.prior[b, node] = best.indices, best.values.double().exp()
+        room = (start.lengths[b] + tokens - texts.lengths) * ~lm.is_end(texts.at_end(texts.tokens))
+        tree.ends[b, node] = room == 0
+        rolled = roll_out_all(
+            texts.tokens, texts.lengths, room.clamp(max=settings.rollout), next_tokens, lm.is_end
+        )
+        tree.score[b, node] = (
+            judge(Texts(*rolled, texts.slots)).gather(1, wanted[b, None])[:, 0].double().exp()
+        )
 
-    while (writing := ~tree.ends[rows, tree.root]).any():
-        if not goes_on or column == 0:  # a fresh tree
-            tree.child[rows, tree.root], tree.visits[rows, tree.root] = -1, 1
-        while (active := writing & (goes_on or has_budget)(tree)).any():
-            column += 1
-            simulate(tree, active, column)
-        tree.root = torch.where(writing, most_visited(tree), tree.root)
-        tree.parent[rows, tree.root] = -1
+    def grow(tree, b, parent, new, token):
+        lengths, slots = tree.lengths[b, parent], tree.slots[b, parent]
+        if cache:  # the prompts have the first B · T slots, and after them each node has one
+            slots = child_slots(slots, lengths, B * T + b * M + new)
+        evaluate(b, new, Texts(tree.tokens[b, parent], lengths, slots).append(token))
 
+    def goes_on(tree):
+        if not keep:
+            return tree.visits[rows, tree.root] <= settings.iterations
+        left = simulations_left(tree.visits[rows, tree.root], settings.iterations)
+        if not early:
+            return left > 0
+        return (left > 0) & ~lead_is_safe(tree.visits[rows[:, None], tree.child[rows, tree.root]], left)
+
+    tree.grow, tree.c_puct = grow, settings.c_puct
+    evaluate(rows, 0, start)
+    write_all(tree, goes_on, keep)
     spans = zip(tree.tokens[rows, tree.root], start.lengths, tree.lengths[rows, tree.root])
-    nodes = int((tree.lengths[:, 1:] > 0).sum())
-    return [tokens[first:end].tolist() for tokens, first, end in spans], nodes
+    return [text[first:end].tolist() for text, first, end in spans], int((tree.lengths[:, 1:] > 0).sum())
 
 
-climb("+ batch", generate)
+# %% tags=["varies"]
+settings = ctgen.PPLMCTS(iterations=SIMULATIONS, rollout=ROLLOUT, repetition_penalty=1)
+
+
+def yours(**options):
+    return lambda: batched_search(lm, guide, prompts, targets, TOKENS, settings, **options)
+
+
+record("+ batch", yours())
 
 # %% [markdown]
 r"""
-It scores a few more texts than the loops, which remember finished texts from one tree to the next.
+It scores fewer texts than lesson 07, because a finished text keeps its score in the tree.
 
-Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon fills
-the machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
+Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon uses the whole
+machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
 
-## Second sitting: doing less
+## Part 3: doing less
 
 If you are starting afresh, run the cells above first.
 
-### Rung 2: a cache shaped like a tree
+### A cache shaped like a tree
 
-Each pass still reads its whole text, though a node's text is its parent's plus one token. In lesson 01 a
-cache mended that for one text. Copying the parent's cache into each child would work here too, and would
-store the prompt once for every node.
+Each pass still reads its whole text, though a node's text is its parent's plus one token. In lesson 01 a cache
+solved that for one text. We could copy the parent's cache into each child, but then every node would store the
+prompt again.
 
-Instead, keep one pool of **slots**, each with the keys and values of a single token. A text is then a list of
-slot numbers, and attention gathers the ones that it needs. A child lists its parent's slots and one of its
-own:
+Instead, keep one pool of **slots**. A slot holds the keys and values of a single token. A text is then a list of slot
+numbers, and attention reads the slots in that list. A child lists its parent's slots, and one of its own.
+"""
 
-| node | text | slots |
-|---|---|---|
-| 0 | the film was | 0, 1, 2 |
-| 1 | the film was dull | 0, 1, 2, **41** |
-| 2 | the film was fine | 0, 1, 2, **42** |
-| 3 | the film was fine but | 0, 1, 2, 42, **43** |
+# %%
+course.diagram("slots")
 
+# %% [markdown]
+r"""
 A node costs one token of memory and one token of work. ctgen's reader runs the model only on the tokens whose
 slots do not hold them yet. Our guide reads from left to right, in the LM's vocabulary, so it can use the same
 slot numbers in a pool of its own. A classifier like BERT could not: there, a new token changes every earlier
@@ -384,7 +544,7 @@ state.
 """
 
 
-# %%
+# %% tags=["kept"]
 def child_slots(slots, lengths, new):
     """The parents' slots [B, T] and lengths [B], and a free slot for each [B] -> the children's slots [B, T]."""
     # BEGIN SOLUTION
@@ -394,30 +554,24 @@ def child_slots(slots, lengths, new):
 
 child_slots = course.check("child_slots", child_slots)
 
-
 # %% tags=["varies"]
-def own_slot(tree, b, parent, new):
-    """The prompts have the first B · T slots, and after them each node has one."""
-    return child_slots(tree.slots[b, parent], tree.lengths[b, parent], B * T + b * M + new)
-
-
-climb("+ cache", lambda: generate(own_slot))
+record("+ cache", yours(cache=True))
 
 # %% [markdown]
 r"""
-### Rung 3: keep the subtree
+### Keep the subtree
 
 After each token we throw the tree away, and the next search rebuilds much of it. Could we keep the chosen
 child's subtree, and still get *exactly* the same result?
 
 PUCT at a node looks only at that node's children. So the simulations that passed through the chosen child
 made the same choices below it, in the same order, as a fresh search from that child would. The subtree *is* a
-fresh search, stopped early. All that is left is to top it up.
+fresh search, stopped early. We only have to run the simulations that are missing.
 
-Two conditions hide in that argument. A text must always get the same score, and the score must not depend on
+That argument needs two conditions. A text must always get the same score, and the score must not depend on
 where the root is. The second fails for $\alpha < 1$, where the likelihood is counted from the root.
 
-### Exercise: topping up (core, 5 min)
+### Exercise: the missing simulations (core, 5 min)
 
 <details><summary>Hint</summary>
 
@@ -427,7 +581,7 @@ A child with 31 visits was created by the first of them. How many went on to its
 """
 
 
-# %%
+# %% tags=["kept"]
 def simulations_left(root_visits, iterations):
     """The visits of each root [B] -> how many more simulations make it a full search, [B]."""
     # BEGIN SOLUTION
@@ -437,20 +591,15 @@ def simulations_left(root_visits, iterations):
 
 simulations_left = course.check("simulations_left", simulations_left)
 
-
 # %% tags=["varies"]
-def left(tree):
-    return simulations_left(tree.visits[rows, tree.root], SIMULATIONS)
-
-
-climb("+ reuse", lambda: generate(own_slot, lambda tree: left(tree) > 0))
+record("+ reuse", yours(cache=True, keep=True))
 
 # %% [markdown]
 r"""
-### Rung 4: stop when it is decided
+### Stop when it is decided
 
 We use only the *winner* of the visit count. If it leads by 12 with 9 simulations left, those 9 cannot change
-the token. Nor do we lose them: the next search tops its subtree up from wherever it stands.
+the token. The next search is not harmed, since it runs whatever simulations its subtree is missing.
 
 ### Exercise: a safe lead (stretch, 6 min)
 
@@ -462,7 +611,7 @@ the token. Nor do we lose them: the next search tops its subtree up from whereve
 """
 
 
-# %%
+# %% tags=["kept"]
 def lead_is_safe(visits, left):
     """The children's visits [B, K] and the simulations left [B] -> [B] booleans."""
     # BEGIN SOLUTION
@@ -473,18 +622,12 @@ def lead_is_safe(visits, left):
 
 lead_is_safe = course.check("lead_is_safe", lead_is_safe)
 
-
 # %% tags=["varies"]
-def undecided(tree):
-    visits = tree.visits[rows[:, None], tree.child[rows, tree.root]]
-    return (left(tree) > 0) & ~lead_is_safe(visits, left(tree))
-
-
-climb("+ early stop", lambda: generate(own_slot, undecided))
+record("+ early stop", yours(cache=True, keep=True, early=True))
 
 # %% [markdown]
 r"""
-### Rung 5: the library
+### The library
 
 We now score far fewer texts, but the time has fallen by less. Our rows move from token to token together, so
 a row that has decided waits for the slowest, and the batches run half empty. `ctgen.PPLMCTS` avoids that, and
@@ -493,60 +636,97 @@ saves more:
 - Each row goes at its own pace. A pass of a model serves the rows that are waiting for it, and a finished row
   takes the next prompt.
 - The LM runs on a node only when a simulation passes through it. Many leaves never need their priors.
+- A child reuses the part of its parent's roll-out that it would repeat.
 - PUCT is computed again only along the path that changed.
 - The columns and slots of discarded branches are used again, so memory does not grow with the length of the
   search.
 
-**Predict:** which rung saved the most time? Which saved the most work for the guide?
+**Predict:** which change saved the most time?
 """
 
-# %% tags=["varies"]
-climb("ctgen", lambda: library(ctgen.PPLMCTS))
 
-speed = [ladder["loops"].seconds / rung.seconds for rung in ladder.values()]
-_, axes = plt.subplots(1, 2)
-course.bars(list(ladder), {"speed": speed}, axes[0], title="times as fast as the loops")
+# %% tags=["varies"]
+def library():
+    results = ctgen.generate(lm, guide, prompts, targets, settings, max_new_tokens=TOKENS)
+    return [result.token_ids for result in results], sum(result.guide_evals for result in results)
+
+
+record("ctgen", library)
+speed = [versions["lesson 07"].seconds / version.seconds for version in versions.values()]
 course.bars(
-    list(ladder), {"scored": [rung.scored for rung in ladder.values()]}, axes[1], title="texts scored"
+    list(versions), {"speed": speed}, ylabel="times as fast as lesson 07", title="The same tokens, sooner"
 )
 plt.show()
 
 # %%
 course.claim(
-    all(rung.tokens == ladder["loops"].tokens for rung in ladder.values()), "every rung wrote the same tokens"
+    all(v.tokens == versions["ctgen"].tokens for v in versions.values()), "all versions wrote the same tokens"
 )
-course.claim(ladder["+ reuse"].scored < ladder["+ cache"].scored, "keeping the subtree saves the guide work")
 course.claim(
-    ladder["ctgen"].scored == ladder["+ early stop"].scored,
-    "your last rung scores as many texts as the library",
+    versions["+ reuse"].scored < versions["+ cache"].scored, "keeping the subtree saves the guide work"
 )
-course.claim(speed[-1] > 3, "the library is more than three times as fast as the loops")
-
-# %% tags=["varies"]
-course.table(
-    ["prompt", "target", "continuation"],
-    list(zip(prompts, targets, map(lm.decode, ladder["+ early stop"].tokens)))[:4],
+course.claim(
+    versions["ctgen"].scored == versions["+ early stop"].scored, "you score as many texts as the library"
 )
+course.claim(speed[-2] > 2, "your last version is more than twice as fast as your first")
 
 # %% [markdown]
 r"""
+## Real text
+
+Your search takes any LM and guide. Here it steers distilgpt2 with the sentiment classifier, on four texts at once.
+"""
+
+# %% tags=["varies"]
+gpt = ctgen.load_lm("distilbert/distilgpt2")
+classifier = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+real = (
+    gpt,
+    classifier,
+    ["I thought the movie was"] * 2 + ["The coffee here is"] * 2,
+    ["negative", "positive"] * 2,
+)
+length, method = course.size(12, quick=2), ctgen.PPLMCTS(iterations=SIMULATIONS, c_puct=1, rollout=3)
+written, _ = batched_search(*real, length, method, cache=True, keep=True, early=True)
+course.table(["target", "your search"], [(t, p + gpt.decode(new)) for p, t, new in zip(*real[2:], written)])
+
+# %%
+results = ctgen.generate(*real, method, max_new_tokens=length)
+course.claim(written == [result.token_ids for result in results], "these are ctgen's tokens too")
+
+# %% [markdown]
+r"""
+## Read the library's version
+
+The library's search is in `ctgen/methods/mcts`. It has the same tables and the same letters. Here are the two
+functions that do the work of your `descend`, `on_path` and back-up. `b` lists the rows that are being served.
+"""
+
+# %% tags=["varies"]
+import inspect
+
+from ctgen.methods.mcts import simulation
+
+print(inspect.getsource(simulation.select), inspect.getsource(simulation.back_up), sep="\n")
+
+# %% [markdown]
+r"""
+Open the files in this order, and answer one question about each.
+
+| File | Your code | Question |
+|---|---|---|
+| `tree.py` | `new_trees`, `child_slots` | You computed `step` in every simulation. The library stores it. When can it change? |
+| `simulation.py` | `descend`, `on_path`, `simulate` | `follow` gives the node where a walk from each node would stop. Why is `stops == last` the path? |
+| `rollout.py` | `roll_out_all` | It adds one token, and has no loop. Where is the loop? |
+| `choice.py` | `lead_is_safe`, `most_visited` | Why does `move_root` free columns, when you did not? |
+| `search.py` | `write_all` | Your rows wait for each other at every token. What does a row wait for here? |
+
 ## What you learned
 
 - A batch of trees is a few tables of numbers, and a loop over nodes becomes a loop over depth.
-- One slot a node gives the tree a cache.
-- Because PUCT is local, a kept subtree is the start of the next search, and a safe lead ends this one.
+- One slot for each node gives the tree a cache.
+- PUCT looks only below a node. So a kept subtree is the start of the next search, and a safe lead can end this one.
   Neither changes a token.
-
-You can now read the library's search, in `ctgen/methods/mcts`. It has the same tables and the same letters.
-
-| Your code | In the library |
-|---|---|
-| `new_trees`, `child_slots` | `tree.py`: `new_trees`, `add_child`. Its `step` table is stored, and not computed afresh |
-| `puct_scores` | `selection.py` |
-| `descend`, `on_path` | `simulation.py`: `select` finds both, from where a walk along `step` stops |
-| `add_nodes`, and the end of `simulate` | `simulation.py`: `expand`, `grow`, `back_up` |
-| `lead_is_safe`, `most_visited` | `choice.py` |
-| `generate` | `search.py` |
 
 **Where it fails.** One prompt alone gains nothing from batching. A guide like BERT still reads every text
 whole. And "the same tokens" holds up to rounding: a batch adds its numbers in another order, which can flip a

@@ -25,12 +25,12 @@ r"""
 
 The LM is the small one for English reviews, and it writes 15 tokens after each of the course's prompts. The
 guide is lesson 09's transformer, made as sure of itself as a fine-tuned BERT. The oracle judges the result,
-and the cost is the number of **model evaluations**: next-token distributions plus verdicts.
+and the cost is the number of **model evaluations**: next-token distributions plus scores.
 
 A roll-out has at most 10 tokens. Before its first token, and again after 3, 6 and 9, the search asks the guide
-for a verdict and then asks your **rule** whether to stop. If it stops, that verdict is the node's value.
+for a score and then asks your **rule** whether to stop. If it stops, that score is the node's value.
 
-Here are 5,000 roll-outs that a search really made, with the verdict after every token. We draw 40.
+Here are 5,000 roll-outs that a search really made, with the score after every token. We draw 40.
 """
 
 # %%
@@ -39,7 +39,7 @@ _, ax = plt.subplots()
 for scores in stored["scores"][:40]:
     turned = (scores[0] > 0.5) != (scores[-1] > 0.5)
     ax.plot(scores, color=course.COLOURS["red" if turned else "grey"], linewidth=1)
-ax.set(xlabel="tokens of roll-out", ylabel="verdict on the target", title="In colour, those that cross 0.5")
+ax.set(xlabel="tokens of roll-out", ylabel="score on the target", title="In colour, those that cross 0.5")
 plt.show()
 
 # %% [markdown]
@@ -59,7 +59,7 @@ A rule decides for a whole batch at once, so it uses `|` and `&`, and not `or` a
 
 <details><summary>Hint</summary>
 
-The latest verdicts are the last column, `scores[:, -1]`. Put brackets round each comparison.
+The latest scores are the last column, `scores[:, -1]`. Put brackets round each comparison.
 
 </details>
 """
@@ -67,7 +67,7 @@ The latest verdicts are the last column, `scores[:, -1]`. Put brackets round eac
 
 # %%
 def thresholds(scores, low, high):
-    """Verdicts so far [M, questions] -> booleans [M], true to stop."""
+    """Scores so far [M, questions] -> booleans [M], true to stop."""
     # BEGIN SOLUTION
     latest = scores[:, -1]
     return (latest >= high) | (latest <= low)
@@ -84,7 +84,7 @@ and you will see why. **It is the baseline to beat.**
 ## Practice
 
 A search takes a minute, which is too slow for trying ideas. So first replay a rule on the stored roll-outs. For
-each one, find the question at which the rule first says stop, and compare the verdict there with the final one.
+each one, find the question at which the rule first says stop, and compare the score there with the final one.
 
 ### Exercise: where does it stop? (core, 6 min)
 
@@ -109,14 +109,14 @@ first_stop = course.check("first_stop", first_stop)
 
 # %% [markdown]
 r"""
-Asking is not free. A roll-out pays for each token, for each question, and for a last verdict if it reaches its
+Asking is not free. A roll-out pays for each token, for each question, and for a last score if it reaches its
 end unstopped. A fixed roll-out of 10 costs 11, and one that is asked four times and never stops costs 15.
 
 ### Exercise: the price (core, 5 min)
 
 <details><summary>Hint</summary>
 
-However it ends, a roll-out of $t$ tokens has had a verdict at 0, 3, 6... below $t$, and one more at $t$.
+However it ends, a roll-out of $t$ tokens has had a score at 0, 3, 6... below $t$, and one more at $t$.
 
 </details>
 """
@@ -143,10 +143,10 @@ stopping. A rule that knows something lies below that line.
 
 # %%
 def replay(low):
-    verdicts, every = stored["scores"], 3
-    asked = [thresholds(verdicts[:, : t + 1 : every], low, 0.99) for t in range(0, 10, every)]
+    trails, every = stored["scores"], 3
+    asked = [thresholds(trails[:, : t + 1 : every], low, 0.99) for t in range(0, 10, every)]
     tokens = first_stop(torch.stack(asked, 1), every, 10).minimum(stored["length"])
-    error = (verdicts.gather(1, tokens[:, None])[:, 0] - verdicts[:, -1]).abs()
+    error = (trails.gather(1, tokens[:, None])[:, 0] - trails[:, -1]).abs()
     return price(tokens, every).mean().item(), error.mean().item()
 
 
@@ -174,7 +174,7 @@ A rule is a function of `rollouts`, a batch of $M$ that have all got equally far
 
 | Field | Shape | Meaning |
 |---|---|---|
-| `scores` | [M, questions] | The verdicts so far. The first is that of the new node itself |
+| `scores` | [M, questions] | The scores so far. The first is that of the new node itself |
 | `entropy` | [M, steps] | How unsure the LM was of each token, in nats |
 | `steps` | a number | Tokens so far: 0, 3, 6 or 9 |
 | `remaining` | [M] | Tokens left before the text's length limit |
@@ -185,7 +185,7 @@ A rule is a function of `rollouts`, a batch of $M$ that have all got equally far
 In a live run on a GPU these tensors are on the GPU, and practice does not check that. So if your rule has weights,
 make them with `rollouts.scores.new_tensor([...])`, which puts them on the same device.
 
-Here is one to start from. It stops when the verdict has hardly moved since the last question. Change it.
+Here is one to start from. It stops when the score has hardly moved since the last question. Change it.
 """
 
 
@@ -269,11 +269,11 @@ itself, needs no roll-out to match ten tokens. Your rule is for the day when you
 Find a rule that improves on the baseline: as accurate for fewer evaluations, or more accurate for as many.
 Then find out *why*, or why not. Take one of these directions, or your own.
 
-1. **Predict the surprise.** Can the LM's entropy, or the verdict's last move, tell that a roll-out is about to
+1. **Predict the surprise.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to
    turn? Fit a tiny model on `project.rollouts()`, and put its few weights in your rule.
 2. **Spend where the choice is made.** Only the root's children compete to be written. Should deep nodes, first
    children or late simulations roll out at all? What happens when siblings are valued in different ways?
-3. **Mend the practice score.** The search needs the right *order* of siblings, and not their exact values. Find two
+3. **Fix the practice score.** The search needs the right *order* of siblings, and not their exact values. Find two
    rules that practice and live runs rank differently, explain it, and propose a better measure.
 
 Hand in your rule as a file, and a report of two pages:
@@ -298,7 +298,7 @@ r"""
 
 - A stopping rule trades error in the values for evaluations, and asking has a price of its own.
 - A replay is quick, and blind to what the search would have done next. Use it to discard ideas, and not to prove them.
-- An adaptive method must beat the best *fixed* setting of the same cost, and not only the dearest.
+- An adaptive method must beat the best *fixed* setting of the same cost, and not only the most expensive.
 
 **Where it fails.** Evaluations are not seconds. On two CPU cores the baseline halves the evaluations of the longer
 task, and saves little time. Each question to the guide and to the rule is a call of its own, and with models this

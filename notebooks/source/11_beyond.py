@@ -30,15 +30,15 @@ exact = {toy.decode(x): p for x, p in toy.posterior(judge, prompt, "positive", 4
 r"""
 ## Many texts at once
 
-FUDGE samples the posterior only if its guide knows the outlook of every prefix. Real guides do not: the toy's
+FUDGE samples the posterior only if its guide knows the value of every prefix. Real guides do not: the toy's
 guide likes "fine", and cannot see "but dull" coming. **Sequential Monte Carlo** (SMC) gets there with any guide.
 
 It grows $n$ texts, called **particles**, by sampling from the LM. After each token, a particle's weight is
-multiplied by how much the verdict changed:
+multiplied by how much the score changed:
 
 $$w \leftarrow w \cdot \frac{p_D(c \mid x_{\le t})}{p_D(c \mid x_{<t})}$$
 
-Take "fine but dull". The verdicts go 0.5, 0.6, 0.6, 0.05, so the ratios are 1.2, 1 and 0.083. Their product is
+Take "fine but dull". The scores go 0.5, 0.6, 0.6, 0.05, so the ratios are 1.2, 1 and 0.083. Their product is
 0.05 / 0.5. The mistaken 0.6 has cancelled, and the final weight is proportional to $p_D(c \mid x)$. A text drawn
 with chance $p(x)$ and weighted by $p_D(c \mid x)$ is just what Bayes' rule asks for.
 
@@ -54,7 +54,7 @@ Multiply by the ratio, and then divide by the sum.
 
 # %%
 def reweigh(weights, before, after):
-    """Arrays [n]: the weights, and the verdicts before and after a token -> new weights that sum to 1."""
+    """Arrays [n]: the weights, and the scores before and after a token -> new weights that sum to 1."""
     # BEGIN SOLUTION
     weights = weights * after / before
     return weights / weights.sum()
@@ -65,7 +65,7 @@ reweigh = course.check("reweigh", reweigh)
 
 # %% [markdown]
 r"""
-So far this is only re-ranking. The verdicts on prefixes earn their keep when a few particles come to hold most
+So far this is only re-ranking. The scores on prefixes become useful when a few particles come to hold most
 of the weight. We then **resample**: draw $n$ particles in proportion to their weights, and make the weights
 equal. Hopeless texts die early, and their share of the work goes to promising ones.
 
@@ -102,7 +102,7 @@ def smc(n, rng):
         if effective_size(weights) < n / 2:
             texts, weights = [texts[i] for i in rng.choice(n, n, p=weights)], np.ones(n) / n
         longer = [x if x[-1] == 0 else (*x, draw(x, rng)) for x in texts]  # token 0 ends a text
-        weights, texts = reweigh(weights, verdicts(texts), verdicts(longer)), longer
+        weights, texts = reweigh(weights, scores_of(texts), scores_of(longer)), longer
     return toy.decode(texts[rng.choice(n, p=weights)][3:])
 
 
@@ -110,7 +110,7 @@ def draw(text, rng):
     return int(np.searchsorted(np.cumsum(toy.next_probs(text)), rng.random()))
 
 
-def verdicts(texts):
+def scores_of(texts):
     return judge([toy.decode(x) for x in texts])[:, 1].double().numpy()
 
 
@@ -174,11 +174,11 @@ a trained transformer, and the toy is a table.
 """
 
 # %% tags=["varies"]
-plain, outlook = {"repetition_penalty": 1}, ctgen.ExactGuide(toy, judge, max_length=7)
+plain, exact_value = {"repetition_penalty": 1}, ctgen.ExactGuide(toy, judge, max_length=7)
 methods = {
     "unguided": (judge, ctgen.Sample(top_p=1)),
     "FUDGE": (judge, ctgen.FUDGE(weight=1, **plain)),
-    "FUDGE, exact outlook": (outlook, ctgen.FUDGE(weight=1, **plain)),
+    "FUDGE, exact value": (exact_value, ctgen.FUDGE(weight=1, **plain)),
     "best of 32": (judge, ctgen.Rerank(proposals=32, top_p=1)),
     "32, sampling chooser": (judge, ctgen.Rerank(proposals=32, top_p=1, chooser="sampling")),
     "PPL-MCTS": (judge, ctgen.PPLMCTS(**plain)),
@@ -195,16 +195,16 @@ for name, (each, method) in methods.items():
 found["your SMC, 32"] = yours[32]
 
 
-def mean_verdict(p):
+def mean_score(p):
     return sum(share * judge(f"{prompt} {text}")[0, 1].item() for text, share in p.items())
 
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True)
 left.barh(list(found), [distance(p, exact) for p in found.values()], color=course.COLOURS["blue"])
-right.barh(list(found), [mean_verdict(p) for p in found.values()], color=course.COLOURS["orange"])
-right.axvline(mean_verdict(exact), color="black", linestyle=":")
+right.barh(list(found), [mean_score(p) for p in found.values()], color=course.COLOURS["orange"])
+right.axvline(mean_score(exact), color="black", linestyle=":")
 left.set(title="Distance from the posterior")
-right.set(title="Mean verdict; dotted, the posterior's")
+right.set(title="Mean score; dotted, the posterior's")
 left.invert_yaxis()
 plt.show()
 
@@ -225,7 +225,7 @@ the guide more than it does. That makes them accurate, and it has a price.
 
 ## A guide being gamed
 
-A guide was trained on texts that people wrote. A search shows it thousands of others, and keeps the ones that
+A search *games* a guide when it finds texts that score well and are not what we wanted. A guide was trained on texts that people wrote. A search shows it thousands of others, and keeps the ones that
 score highest, including those where it is wrong. Below, distilgpt2 is steered to *negative*. The second judge is
 the oracle of lesson 04, which has no part in the search.
 
@@ -279,7 +279,8 @@ The second judge only counts words and can be wrong too, which is why you must r
 
 `mcts-plus` changes the paper's selection rule. An unvisited child starts at its parent's value, and values are
 compared as log-odds, so 0.99 is clearly better than 0.9. `gedi-mcts` puts GeDi inside the search: one step under
-each control code values all of a node's children. Here they are on 900 test prompts of each task, each with at
+each control code values all of a node's children. Here they are on 900 test prompts of three tasks: English reviews
+(amazon), French reviews (cls), and short messages with six emotions. Each runs with at
 most 5% more evaluations than PPL-MCTS.
 """
 
@@ -298,7 +299,7 @@ and less fluent. There both searches miss often: they try only a few likely toke
 A guide made by `ctgen.distill` weighs them all too, and `mcts-plus` then reaches such targets.
 
 **On accuracy, GeDi wins all three tasks**, and is cheap. If you can train a CC-LM, do. Its text is far less fluent,
-which the search around it mends on the reviews, and makes worse on emotion. On the reviews SMC is about as accurate as
+which the search around it fixes on the reviews, and makes worse on emotion. On the reviews SMC is about as accurate as
 PPL-MCTS and much more varied, so choose it when you need many different texts.
 
 ## Your own data
@@ -340,7 +341,7 @@ that has seen only 160 texts is easily gamed, and will be sure that an airport i
 ## Your own rule
 
 A guide need not be learned. Any function from texts to numbers between 0 and 1 will do. Let us ask for a text
-with no letter *e*. A score of 0 for any slip would leave the search blind after its first one, so let each slip
+with no letter *e*. A score of 0 for any *e* would make all texts equally bad after the first one, so let each *e*
 multiply the score by a penalty.
 
 ### Exercise: a rule as a guide (core, 4 min)
@@ -392,7 +393,7 @@ text that satisfies it. The search will.
 ## What you learned
 
 - SMC's ratios cancel, so a guide's mistakes on prefixes cost it efficiency, and not correctness.
-- Sampling the posterior and maximising the verdict are different aims. Decide which you want.
+- Sampling the posterior and maximising the score are different aims. Decide which you want.
 - The harder you optimise against a guide, the less its score tells you.
 
 **Where it fails.** SMC reaches the posterior only in the limit. On long texts, or for a target that the LM

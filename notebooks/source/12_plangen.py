@@ -32,7 +32,7 @@ is just the keys in order, and a **generator** writes the text given both:
 
 $$p(x \mid \text{data}) = \sum_\pi p(\pi \mid \text{data})\; p(x \mid \text{data}, \pi)$$
 
-The plan is a handle. You can let the planner set it, or set it yourself. This record is invented.
+The plan is what gives you control. You can let the planner set it, or set it yourself. This record is invented.
 """
 
 # %% tags=["varies"]
@@ -83,8 +83,8 @@ course.reproduced("plangen")["delexicaliser"].round(2)
 
 # %% [markdown]
 r"""
-Yours missed "2,400". The library's $F$ also knows numbers, dates and accents, and waits for a fact's subject as
-well as its value. The table sets it against plans that people marked in the WebNLG test set. *Seen* records are
+A plain match, as in the exercise, misses "2,400": the record spells it 2400. The library's $F$ also knows numbers, dates and accents, and waits for a fact's subject as
+well as its value. The table sets it against plans that people marked in the test set of WebNLG, a data set of records and texts. *Seen* records are
 of the ten categories in the training set, such as airports, and *unseen* ones of five others.
 
 ## The planner
@@ -246,7 +246,7 @@ lesson 07's search steers it, unchanged. An unfinished text scores 1 for as long
 
 We try a longer record in twelve random orders, and steer where the first text has a fault. The last method,
 *split*, does not search: it tells each half of the plan by itself, and halves again where that fails. The table
-shows the order on which the methods did best, of those where the greedy text had a fault.
+shows one order that greedy decoding got wrong, and the text of each method that got it right.
 """
 
 # %% tags=["varies"]
@@ -268,14 +268,11 @@ runs = {
 }
 followed = {name or "greedy": sum(each.follows_plan for each in run) for name, run in runs.items()}
 print("Plans followed:", followed)
-mended = [sum(run[i].follows_plan for run in runs.values()) for i in range(len(plans))]
-hard = min(range(len(plans)), key=lambda i: (runs[None][i].follows_plan, -mended[i]))
+right = [sum(run[i].follows_plan for run in runs.values()) for i in range(len(plans))]
+hard = min(range(len(plans)), key=lambda i: (runs[None][i].follows_plan, -right[i]))
 values = {slot.key: slot.value for slot in longer.slots}
-course.marked(
-    values,
-    [(run[hard].plan, run[hard].text, run[hard].follows_plan) for run in runs.values()],
-    list(followed),
-)
+shown = {name or "greedy": run[hard] for name, run in runs.items() if name is None or run[hard].follows_plan}
+course.marked(values, [(each.plan, each.text, each.follows_plan) for each in shown.values()], list(shown))
 
 # %% [markdown]
 r"""
@@ -285,7 +282,9 @@ impossible. Telling Norway's currency names Norway, so $F$ counts *country* as t
 
 ## What the plan is worth
 
-This is the stored run on all 1,862 test records of WebNLG. An *oracle* plan is taken from a reference.
+This is the stored run on all 1,862 test records of WebNLG. A *reference* is a text that a person wrote
+for a record, and **BLEU** measures how many of its word sequences our text has. An *oracle* plan is taken from a
+reference. RL is the reinforcement learning described above.
 
 **Predict:** does a predicted plan raise BLEU, or only give control?
 """
@@ -298,7 +297,7 @@ plt.show()
 r"""
 Both. On seen categories a predicted plan adds two to four points of BLEU, and an oracle plan about two more.
 On unseen ones BLEU is some twenty points lower, and the predicted plan's gain cannot be told from zero. The paper
-finds that RL raises quality too. Our short RL hardly moves BLEU; what it buys is obedience.
+finds that RL raises quality too. Our short RL hardly moves BLEU; but its texts follow their plans more often.
 
 A shuffled plan is the hard case, and is given only to records of three facts or more. Greedy decoding follows
 about two in three, and the guide lifts that to about four in five. Splitting does a little better than either
@@ -306,7 +305,7 @@ search, and reads like a list. `method="all"` tries the three in turn, and follo
 
 ## What you learned
 
-- A discrete plan between data and text is a handle that a person can read and change.
+- A discrete plan between data and text is something that a person can read and change.
 - Plans can be recovered from texts by matching, so they need no annotation.
 - Viterbi and the normaliser are one recursion, with a maximum or a sum.
 - Any constraint that you can check is a guide.

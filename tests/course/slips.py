@@ -23,16 +23,17 @@ SLIPS = {
     ],
     "probability": [("math.prod", "sum", "Multiply"), ("prompt + words[:i]", "prompt", "prompt alone")],
     "posterior": [("p / evidence", "p", "evidence"), ("prior[x] * ", "", "left out the prior")],
-    "outlook": [
+    "prefix_value": [
         (" / sum(prior[x] for x in below)", "", "joint"),
         (
-            "prior[x] * verdict[x] for x in below) / sum(prior[x]",
-            "verdict[x] for x in below) / sum(1",
+            "prior[x] * p_guide[x] for x in below) / sum(prior[x]",
+            "p_guide[x] for x in below) / sum(1",
             "plain mean",
         ),
     ],
     "fudge_step": [
-        ("outlooks**weight", "outlooks * weight", "exponent"),
+        ("values**weight", "values * weight", "exponent"),
+        ("return weighted / weighted.sum()", "return (weighted / weighted.sum()).tolist()", "needs a tensor"),
         (" / weighted.sum()", "", "Normalise"),
     ],
     "log_score": [
@@ -46,6 +47,7 @@ SLIPS = {
     "chances": [
         ("log_scores.softmax(0)", "log_scores.exp() / log_scores.exp().sum()", "underflowed"),
         (".softmax(0)", " / log_scores.sum()", "normalised the logs"),
+        (".softmax(0)", ".softmax(0).numpy()", "you return a NumPy array"),
     ],
     "break_even": [
         ("return likelihood_loss", "return guide_gain", "1 - α"),
@@ -123,7 +125,7 @@ SLIPS = {
     ],
     "simulations_left": [
         ("(root_visits - 1)", "root_visits", "One short"),
-        ("iterations - (root_visits - 1)", "torch.full_like(root_visits, iterations)", "Top up"),
+        ("iterations - (root_visits - 1)", "torch.full_like(root_visits, iterations)", "Subtract the"),
     ],
     "lead_is_safe": [("> left", ">= left", "draw"), ("first - second", "first", "second child")],
     "sharpen": [("* factor", "/ factor", "softens"), ("probs.log()", "probs", "logs first")],
@@ -140,16 +142,18 @@ SLIPS = {
         ("[:, None]) | (", "[:, None]) & (", "ties on one"),
     ],
     "thresholds": [
-        ("[:, -1]", "[:, 0]", "latest verdict"),
+        ("[:, -1]", "[:, 0]", "latest score"),
+        (">= high", "> high", "given"),
+        ("(latest >= high) | (latest <= low)", "((latest >= high) | (latest <= low)).float()", "of booleans"),
         (") | (", ") & (", "either test"),
     ],
     "first_stop": [
         ("torch.where(answers.any(1), first, limit)", "first", "never stopped"),
         (" * every", "", "counts questions"),
     ],
-    "price": [(".ceil() + 1", ".ceil()", "one verdict"), (".ceil()", ".floor()", "Round up")],
+    "price": [(".ceil() + 1", ".ceil()", "one score"), (".ceil()", ".floor()", "Round up")],
     "reweigh": [
-        ("after / before", "after", "verdict before"),
+        ("after / before", "after", "score before"),
         ("weights / weights.sum()", "weights", "sum to 1"),
     ],
     "effective_size": [
@@ -166,5 +170,53 @@ SLIPS = {
     "log_normaliser": [
         ("+ transitions", "+ transitions.T", "other way round"),
         ("+ transitions", "+ 0", "leaves out"),
+    ],
+    "decode": [
+        (
+            "input_ids = input_ids.new_tensor([[token]])",
+            "input_ids = torch.cat([input_ids, input_ids.new_tensor([[token]])], 1)",
+            "only the new one",
+        ),
+        ("model(input_ids, cache)", "model(input_ids, new_cache())", "cache once"),
+        ("token == end", "False", "end token"),
+    ],
+    "train_cc_lm": [
+        ("optimiser.zero_grad()", "pass", "zero_grad"),
+        ("optimiser.step()", "pass", "does not change"),
+    ],
+    "pplm_step": [("gradient[..., :-5, :] = 0", "pass", "five positions"), ("0.01 * kl", "0", "KL term")],
+    "search": [
+        ("roll_out(tokens, rollout,", "roll_out(tokens, 0,", "after its roll-out"),
+        ("total = 1 + ", "total = 9 + ", "is wrong"),
+    ],
+    "ppl_mcts": [
+        ("root.most_visited()", "max(root.children, key=lambda c: c.value)", "most visited"),
+        ("while not", "if not", "shape"),
+    ],
+    "roll_out_all": [
+        ("is_end(new)", "new < 0", "end token"),
+        ("tokens.clone(), l", "tokens, l", "changes its arguments"),
+    ],
+    "simulate": [
+        (" & active[:, None]", "", "table `visits`"),
+        ("active & ~tree.ends[rows, last]", "active", "gets no child"),
+    ],
+    "write_all": [
+        ("tree.parent[rows, tree.root] = -1", "pass", "no parent"),
+        ("if not keep", "if False", "bare root"),
+    ],
+    "best_of": [("[:, :n]", "", "first n"), ("argmax", "amax", "where they are")],
+    "rlhf_objective": [("- beta", "+ beta", "penalty"), ("beta * kl", "kl", "β is missing")],
+    "dpo_loss": [
+        (" - log_p)", ")", "reference model"),
+        ("implied[winners] - implied[losers]", "implied[losers] - implied[winners]", "swapped"),
+    ],
+    "fit_value_head": [
+        ("states @", "states[:, -1:] @", "Every prefix"),
+        ("optimiser.zero_grad()", "pass", "zero_grad"),
+    ],
+    "steer_logits": [
+        ("torch.full_like(logits, -torch.inf)", "logits", "not scored"),
+        ("weight * ", "", "ω is missing"),
     ],
 }

@@ -1,6 +1,7 @@
 """`ctgen course`, `fetch`, `export` and `grade`."""
 
 import csv
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,14 +11,16 @@ import nbformat
 import pytest
 
 import ctgen
-from ctgen import paths
-from ctgen.course import build, handout
+from ctgen import course, paths
+from ctgen.course import build, handout, marking
+from ctgen.course.exercises import EXERCISES
+from ctgen.loading import CHAT_LM
 from ctgen.plangen.sizes import PRESETS
 
 
 def test_the_lessons_are_copied_and_a_students_work_is_kept(command, monkeypatch):
     launched = []
-    monkeypatch.setattr(subprocess, "call", lambda arguments, cwd: launched.append((arguments[-1], cwd)) or 0)
+    monkeypatch.setattr(subprocess, "call", lambda arguments, cwd: launched.append((arguments[2], cwd)) or 0)
     assert command("course", "mine é", "--no-launch")[0] == 0
     assert len(list(Path("mine é").rglob("*.ipynb"))) == len(build.sources()) and not launched
     Path("mine é/02_bayes.ipynb").write_text("my work")
@@ -47,7 +50,7 @@ def test_models_travel_on_a_stick_and_then_load_by_their_hub_names(command, fold
 def test_the_stick_has_every_hub_model_that_a_lesson_names():
     text = "".join(source.read_text(encoding="utf-8") for source in build.sources())
     named = {part.split('"')[0] for call in ('load_lm("', 'load_guide("') for part in text.split(call)[1:]}
-    assert {name for name in named if "/" in name} == set(handout.HUB_MODELS)
+    assert {name for name in named if "/" in name} | {CHAT_LM} == {*handout.HUB_MODELS, *handout.LATER_MODELS}
     assert set(handout.PLANGEN_MODELS) == {PRESETS["small"].generator, PRESETS["small"].encoder}
 
 
@@ -56,13 +59,32 @@ def test_lessons_are_exported_as_pages_and_slides(command, monkeypatch, tmp_path
     shutil.copy(paths.NOTEBOOKS / "solutions/02_bayes.ipynb", tmp_path / "one/solutions")
     monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path / "one")
     assert command("export", "site")[0] == 0
-    assert "data:image/png" in Path("site/02_bayes.html").read_text(encoding="utf-8")
+    page = Path("site/02_bayes.html").read_text(encoding="utf-8")
+    assert "data:image/png" in page and "<mfrac>" in page and "\\frac" not in page and 'src="http' not in page
     assert Path("site/02_bayes.slides.html").read_text(encoding="utf-8").count("<section") > 10
     assert "--overwrite" in command("export", "site")[2]
 
 
+def test_jupyter_gets_the_users_flags_and_may_run_as_root(command, monkeypatch):
+    launched = []
+    monkeypatch.setattr(subprocess, "call", lambda arguments, cwd: launched.extend(arguments[3:]) or 0)
+    monkeypatch.setattr(os, "geteuid", lambda: 0, raising=False)
+    assert command("course", "--jupyter=--port=9999")[0] == 0
+    assert launched == ["--allow-root"] * (os.name == "posix") + ["--port=9999"]
+
+
+def test_an_address_is_stamped_into_every_lesson_and_stays_text(command):
+    assert "no lessons" in command("stamp", "x")[2]
+    command("course", "--no-launch", "--solutions")
+    for address in ('git+https://example.org/a"b\\1', "https://example.org/course.zip"):
+        assert f"Stamped {2 * len(build.sources())} " in command("stamp", address)[1]
+        for path in Path("ctgen-lessons").rglob("*.ipynb"):
+            exec(nbformat.read(path, 4).cells[1].source, space := {})
+            assert space["REPOSITORY"] == address
+
+
 def submit(name, *cells):
-    Path("handed in").mkdir(exist_ok=True)
+    Path("handed in", name).parent.mkdir(parents=True, exist_ok=True)
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     nbformat.write(book, Path("handed in", name))
 
@@ -92,8 +114,47 @@ def test_marks_come_from_running_the_notebooks(command):
     assert "--overwrite" in command("grade", "handed in")[2]
 
 
+def test_each_student_gets_totals_and_feedback_however_the_files_were_saved(command):
+    start = "from ctgen import course\n"
+    submit("Ada/03.IPYNB", start + "import helpers", "course.check ('break_even', helpers.solve)")
+    Path("handed in/Ada/helpers.py").write_text("def solve(g, x):\n    return x / (x + g)\n")
+    released = (
+        "from ctgen.course.exercises.bayes import outlook\ncourse.check('outlook', lambda *x: outlook(*x))"
+    )
+    submit("ada_02_bayes.ipynb.json", start + released)
+    submit("bo - 03_reranking (1).ipynb.txt", start, "course.check('break_even', lambda g, x: g / (x + g))")
+    with_mark = Path("handed in/ada_02_bayes.ipynb.json")
+    with_mark.write_bytes(b"\xef\xbb\xbf" + with_mark.read_bytes())
+    submit("__MACOSX/Ada/._03.ipynb")
+    assert command("grade", "handed in")[0] == 0 and len(grades()) == 3
+    with open("grades-totals.csv", encoding="utf-8-sig", newline="") as file:
+        _, ada, bo = csv.reader(file)
+    assert ada[:5] == ["Ada", "2", "0", "1", "1"] and bo[:2] == ["bo", "0"]
+    assert "✗ break_even: That is 1 - α" in Path("grades-feedback/bo.txt").read_text(encoding="utf-8")
+
+
+def test_a_later_lesson_runs_the_students_own_code_or_else_the_reference(capsys):
+    assert course.code_from("07_mcts").expand is EXERCISES["expand"].reference
+    shutil.copy(paths.NOTEBOOKS / "solutions/07_mcts.ipynb", ".")
+    assert course.code_from("07_mcts").expand is not EXERCISES["expand"].reference
+    first, second = capsys.readouterr().out.splitlines()
+    assert "0 of 6 functions are yours" in first and "6 of 6" in second
+
+
+def test_the_marker_keeps_no_output(monkeypatch):
+    clients = []
+    monkeypatch.setattr(
+        marking._Client,
+        "execute",
+        lambda self, run=marking._Client.execute, **options: clients.append(self) or run(self, **options),
+    )
+    submit("a.ipynb", "for i in range(200): print(i); display(i)", "check()")
+    assert marking.mark(Path("handed in/a.ipynb"), 60) == ("ran with errors", set())
+    assert not any(cell.outputs for cell in clients[0].nb.cells)
+
+
 @pytest.mark.parametrize(
-    "cell, status", [("while True: pass", "timed out"), ("import os; os._exit(1)", "crashed")]
+    "cell, status", [("while True: print('x' * 999)", "timed out"), ("import os; os._exit(1)", "crashed")]
 )
 def test_a_notebook_that_hangs_or_dies_does_not_stop_the_marking(command, cell, status):
     submit("a.ipynb", cell, "check()")

@@ -28,6 +28,7 @@ SOLVED, STUBS = exercise_cells(True), exercise_cells(False)
 def run(cell, name, capsys):
     """What the cell prints, and whether the lesson goes on with the reference."""
     space = {"course": course, "torch": torch, "np": np, "math": math, "Node": ctgen.Node}
+    space |= {other: exercise.reference for other, exercise in EXERCISES.items()}  # a capstone calls these
     exec(cell, space)
     return capsys.readouterr().out, space[name] is EXERCISES[name].reference
 

@@ -1,8 +1,11 @@
 """The committed notebooks are what their sources make. Running them is left to `.ci/run`."""
 
-import importlib.util
+import importlib.metadata
 import json
 import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -51,8 +54,26 @@ def test_the_first_cell_installs_only_where_the_course_is_missing(monkeypatch):
     calls = []
     monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command[1:]))
     exec(first_cell("git+file:///course"), {})
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    exec(first_cell("git+file:///course"), {})
-    assert calls == [["-m", "pip", "install", "--quiet", "git+file:///course"]]
+    assert not calls
+    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: iter(()))
+    monkeypatch.setitem(sys.modules, "ctgen", sys.modules["ctgen"])  # the cell removes it
     with pytest.raises(AssertionError, match="Ask your instructor"):
         exec(first_cell(""), {})
+    exec(first_cell("git+file:///course"), {})
+    Path("ctgen/ctgen/course").mkdir(parents=True)  # a clone
+    exec(first_cell(""), {})
+    Path("ctgen/ctgen/course").rmdir()
+    wheel = Path("ctgen_course-1-py3-none-any.whl")
+    for name in ("google.colab", "google.colab.files"):
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(upload=wheel.touch))
+    exec(first_cell(""), {})
+    assert [call[-1] for call in calls] == ["git+file:///course", str(Path("ctgen").resolve()), wheel.name]
+
+
+def test_the_instructors_answers_cover_every_prediction():
+    answers = (paths.NOTEBOOKS.parent / "docs" / "answers.md").read_text(encoding="utf-8")
+    for source in build.sources():
+        own = answers.partition(f"\n## {source.name[:2]} ")[2].partition("\n## ")[0]
+        assert own.count("**Prediction") == source.read_text(encoding="utf-8").count("**Predict:**"), (
+            source.name
+        )

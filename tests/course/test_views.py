@@ -8,10 +8,14 @@ import matplotlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nbconvert.filters import markdown2html_mistune
+from playwright.sync_api import sync_playwright
 
 import ctgen
 from ctgen import course
 from ctgen.course import pictures, widgets
+from ctgen.course.export import export_lessons
+from ctgen.training.cards import as_markdown
 from tests import tiny
 
 matplotlib.use("agg")
@@ -60,18 +64,18 @@ def test_each_token_is_coloured_by_the_verdict_on_the_text_so_far():
 
 def test_moving_a_slider_redraws_its_figure_and_table():
     def show(value):
-        course.bars(["$\\frac$", "<|endoftext|>"], {"x": [value, 1]})
+        course.bars(["$\\frac$", "<|endoftext|>"], {"$\\frac$": [value, 1], "y": [1, 1]}, ylabel="$\\frac$")
         return course.table(["value"], [[value]])
 
     with matplotlib.rc_context():
         pictures.use_style()
-        explorer = course.explore(show, "x", [1, 77])
+        explorer = course.explore(show, 'x" onload="', [1, 77])
         before = explorer.view.value
         explorer.slider.value = 77
     assert (
         before.split("<table")[0] != explorer.view.value.split("<table")[0] and ">77<" in explorer.view.value
     )
-    assert not matplotlib.pyplot.get_fignums()
+    assert not matplotlib.pyplot.get_fignums() and '" onload="' not in before
 
 
 def test_the_plan_widget_moves_a_key_and_keeps_text_as_text():
@@ -95,16 +99,46 @@ def test_the_playground_runs_every_method_and_shows_errors(monkeypatch):
     playground = course.playground(lm, guide, "a b", tokens=2)
     assert playground.view.value.count("<tr>") == 1 + len(widgets.COURSE_ORDER)
     playground.prompt.value = " "
-    playground.button.click()
+    playground.prompt._handle_custom_msg({"event": "submit"}, [])  # what Enter sends
     assert "the prompt is empty" in playground.view.value and not playground.button.disabled
 
 
-@pytest.mark.browser
-def test_the_tree_viewer_in_a_browser():
-    from playwright.sync_api import sync_playwright
+def test_a_label_stays_text_on_a_model_card():
+    assert markdown2html_mistune(as_markdown("<b>*a*</b> [x](y) `z`")).strip() == (
+        "<p>&lt;b&gt;*a*&lt;/b&gt; [x](y) `z`</p>"
+    )
 
-    if not (chromium := next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chrome"))), None)):
-        pytest.skip("no Chromium on the PATH")
+
+@pytest.fixture
+def chromium():
+    found = next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chrome"))), None)
+    return found or pytest.skip("no Chromium on the PATH")
+
+
+@pytest.mark.browser
+def test_every_slide_fits_the_screen_with_no_network(chromium):
+    with sync_playwright() as playwright:
+        browser, trouble = playwright.chromium.launch(executable_path=chromium), []
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
+        for lesson in export_lessons(Path("site"), solutions=True, overwrite=False):
+            if lesson.name.endswith(".slides.html"):
+                page.goto(lesson.absolute().as_uri())
+                page.keyboard.press("ArrowRight")
+                assert page.text_content("footer").startswith("2 / ")
+                sizes = page.evaluate(
+                    """[...document.querySelectorAll("main > section")].map(slide => {
+                        slide.hidden = false;
+                        return [slide.getBoundingClientRect().height, slide.scrollWidth - slide.clientWidth];
+                    })"""
+                )
+                assert all(0 < height <= 720 and wider <= 1 for height, wider in sizes), lesson.name
+    assert not trouble
+
+
+@pytest.mark.browser
+def test_the_tree_viewer_in_a_browser(chromium):
     words = ["$x$", "<script>", "<b>&"]
     lm = ctgen.ToyLM(words, lambda _: dict(zip(words, (0.5, 0.3, 0.2), strict=True)))
     tree = first_tree(lm, "$x$", iterations=12)
@@ -118,6 +152,7 @@ def test_the_tree_viewer_in_a_browser():
         page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
         page.goto(Path("page.html").absolute().as_uri())
         frame = page.frames[1]
+        assert page.locator(".ctgen-still img").count() == 1 and not page.is_visible(".ctgen-still")
         assert frame.text_content("#prompt") == HOSTILE and frame.title() == "Search tree"
         shown = frame.locator(".node").all_text_contents()
         assert len(shown) == 1 + len(visits_by_text(tree))

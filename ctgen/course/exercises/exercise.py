@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,9 @@ class Exercise:
         found = _plain(cases if self.in_place else returned)
         if not _same(found, expected):
             return self._difference(found, expected)
+        for case, theirs in zip(_copied(self.cases, CPU), [] if self.in_place else returned, strict=False):
+            if _kind(theirs) != (needed := _kind(self.reference(*case))):
+                return f"The values are right, but you return {_kind(theirs)}. The lesson needs {needed}."
         if any(tensor.device != device and tensor.dim() for tensor in _tensors(returned)):
             return DEVICE_ADVICE.format(device)
         if not self.in_place and not _same(_plain(cases), _plain(self.cases)):
@@ -68,11 +72,36 @@ class Exercise:
         )
         if theirs is None:
             return "Your function returned nothing. Is a `return` missing?"
+        if self.in_place and isinstance(ours[0], dict):  # show only the first field that differs
+            field = next((name for name in ours[0] if not _same(ours[0][name], theirs[0].get(name))), None)
+            if field:
+                wrong = f"{named or 'The answer is wrong.'} Afterwards, the table `{field}`"
+                right, found_there = _brief(ours[0][field]), _brief(theirs[0].get(field))
+                return f"{wrong}\n  should be {right}\n  but is    {found_there}"
         if _shape(theirs) != _shape(ours):
-            return f"The shape is {_shape(theirs)}, and should be {_shape(ours)}. {named}".strip()
-        return (
-            named or f"Given {_brief(_plain(case))}\n  expected {_brief(ours)}\n  but got  {_brief(theirs)}"
+            named = f"The shape is {_shape(theirs)}, and should be {_shape(ours)}. {named}".strip()
+        example = f"given    {_brief(_plain(case))}\n  expected {_brief(ours)}\n  but got  {_brief(theirs)}"
+        return f"{named or 'The answer is wrong.'}\n  {example}"
+
+
+def _kind(value: Any) -> str:
+    """What later cells may count on, besides the values."""
+    if isinstance(value, torch.Tensor):
+        items = (
+            "floats" if value.is_floating_point() else "booleans" if value.dtype == torch.bool else "integers"
         )
+        return f"a tensor of {items}"
+    if isinstance(value, np.ndarray):
+        return "a NumPy array of " + {"b": "booleans", "f": "floats"}.get(value.dtype.kind, "integers")
+    if isinstance(value, list | tuple):
+        return f"a sequence ({', '.join(dict.fromkeys(map(_kind, value)))})"
+    return (
+        "a plain number"
+        if isinstance(value, int | float | np.number)
+        else "a dict"
+        if isinstance(value, dict)
+        else f"a {type(value).__name__}"
+    )
 
 
 def _place(error: Exception) -> str:
@@ -87,6 +116,8 @@ def _copied(value: Any, device: torch.device) -> Any:
         return value.to(device, copy=True)
     if isinstance(value, list | tuple):
         return type(value)(_copied(item, device) for item in value)
+    if isinstance(value, SimpleNamespace):
+        return SimpleNamespace(**{name: _copied(item, device) for name, item in vars(value).items()})
     return copy.deepcopy(value)
 
 
@@ -103,7 +134,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace):
         return _plain(vars(value))
     return getattr(value, "__name__", value)
 

@@ -1,6 +1,8 @@
 """Lesson 01."""
 
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +59,34 @@ def cached_step(
     longer = torch.cat([keys, k[None]]), torch.cat([values, v[None]])
     seen = longer if itself else (keys, values)
     return nn.functional.scaled_dot_product_attention(q[None], *seen, scale=scale)[0], *longer
+
+
+def toy_model(input_ids: Tensor, cache: list[int]) -> SimpleNamespace:
+    """Its logits depend on every token so far. Like a real model, it adds to the cache that it is given."""
+    cache += input_ids[0].tolist()
+    ends = range(len(cache) - input_ids.shape[1] + 1, len(cache) + 1)
+    logits = torch.stack(
+        [noise(9, seed=sum(token * i for i, token in enumerate(cache[:end], 1))) for end in ends]
+    )
+    return SimpleNamespace(logits=logits[None].to(input_ids.device))
+
+
+def greedy(logits: Tensor) -> int:
+    return int(logits.argmax())
+
+
+def decode(
+    model: Any, new_cache: Any, input_ids: Tensor, steps: int, choose: Any, end: int, slip: str = ""
+) -> list[int]:
+    cache, new = new_cache(), list[int]()
+    while len(new) < steps:
+        logits = model(input_ids, new_cache() if slip == "no cache" else cache).logits
+        if (token := choose(logits[0, 0 if slip == "first" else -1])) == end:
+            break
+        new.append(token)
+        latest = input_ids.new_tensor([[token]])
+        input_ids = torch.cat([input_ids, latest], 1) if slip == "whole text" else latest
+    return new
 
 
 EXERCISES = {
@@ -119,5 +149,20 @@ EXERCISES = {
             "Divide the dot products by the square root of d.": partial(cached_step, scale=1.0),
         },
         on_cpu=True,
+    ),
+    "decode": Exercise(
+        decode,
+        [
+            (toy_model, list, torch.tensor([[1, 2, 3]]), steps, greedy, end)
+            for steps, end in ((4, -1), (30, 5))
+        ],
+        {
+            "The cache has the earlier tokens already. Pass only the new one.": partial(
+                decode, slip="whole text"
+            ),
+            "Make the cache once, before the loop.": partial(decode, slip="no cache"),
+            "The next token's logits are at the last position.": partial(decode, slip="first"),
+            "Stop at the end token.": lambda *x: decode(*x[:-1], -1),  # type: ignore[call-arg]
+        },
     ),
 }

@@ -64,7 +64,7 @@ EXERCISES = {
             ),
         },
     ),
-    "outlook": Exercise(
+    "prefix_value": Exercise(
         outlook,
         [(prefix, _PRIOR, _VERDICT) for prefix in (("a",), ("b",), ("a", "c"), ())],
         {
@@ -72,7 +72,7 @@ EXERCISES = {
             "You took a plain mean. Weigh each ending by its probability.": (
                 lambda prefix, p, v: outlook(prefix, dict.fromkeys(p, 1.0), v)
             ),
-            "That is the best ending's verdict. Average over all the endings.": (
+            "That is the best ending's score. Average over all the endings.": (
                 lambda prefix, p, v: max(v[x] for x in _below(prefix, p))
             ),
         },
@@ -83,7 +83,7 @@ EXERCISES = {
         {
             "These do not sum to 1. Normalise.": lambda p, o, w: p * o**w,
             "The weight has no effect. It is an exponent, not a factor.": lambda p, o, w: fudge_step(p, o, 1),
-            "The weight belongs on the outlook alone.": lambda p, o, w: fudge_step(p**w, o, w),
+            "The weight belongs on the values alone.": lambda p, o, w: fudge_step(p**w, o, w),
         },
     ),
 }

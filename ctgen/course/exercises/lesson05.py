@@ -1,7 +1,9 @@
 """Lesson 05."""
 
+from functools import partial
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctgen.course.exercises.cases import noise
 from ctgen.course.exercises.exercise import Exercise
@@ -30,6 +32,45 @@ def _one_short(posterior: Tensor, weighted: Tensor, rho: float, tau: float) -> T
 
 _POSTERIOR = torch.tensor([0.3, 0.7, 0.9, 0.6, 0.85])
 _WEIGHTED = torch.tensor([0.4, 0.25, 0.05, 0.2, 0.1])
+
+
+class Bigrams(nn.Module):
+    """The smallest CC-LM: a table of logits for each code and previous token."""
+
+    __name__ = "a CC-LM"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Parameter(noise(2, 4, 4))
+
+    def forward(self, tokens: Tensor, code: int) -> Tensor:
+        return self.table[code, nn.functional.pad(tokens[:, :-1], (1, 0))]
+
+
+def train_cc_lm(
+    model: nn.Module,
+    batches: list[tuple[Tensor, Tensor]],
+    lm_weight: float,
+    zero: bool = True,
+    rate: float = 0.01,
+) -> list[float]:
+    optimiser, losses = torch.optim.Adam(model.parameters(), lr=rate), []
+    for tokens, own in batches:
+        surprise = [
+            nn.functional.cross_entropy(model(tokens, c).mT, tokens, reduction="none") for c in (0, 1)
+        ]
+        sums, lengths = -torch.stack(surprise, 1).sum(2), torch.full_like(own, tokens.shape[1])
+        loss = cc_lm_loss(sums, lengths, own, torch.tensor(1.0), torch.zeros(2), lm_weight)
+        if zero:
+            optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    return losses
+
+
+_BATCHES = [((noise(4, 3, seed=seed).abs() * 1.99).long(), torch.tensor([0, 1, 1, 0])) for seed in range(6)]
+
 
 EXERCISES = {
     "class_loss": Exercise(
@@ -74,5 +115,19 @@ EXERCISES = {
                 lambda p, w, rho, tau: survivors(w, w, rho, 2) | (p >= tau)
             ),
         },
+    ),
+    "train_cc_lm": Exercise(
+        train_cc_lm,
+        [(Bigrams(), _BATCHES, lm_weight) for lm_weight in (0.7, 0.2)],
+        {
+            "λ belongs on the LM loss, and 1 - λ on the class loss.": lambda m, b, w: train_cc_lm(
+                m, b, 1 - w
+            ),
+            "The gradients of earlier batches are still there. Call zero_grad.": partial(
+                train_cc_lm, zero=False
+            ),
+            "The model does not change. Call the optimiser's step.": partial(train_cc_lm, rate=0),
+        },
+        on_cpu=True,
     ),
 }

@@ -1,5 +1,8 @@
 """Lesson 06."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -17,6 +20,36 @@ def fuse(log_q: Tensor, log_p: Tensor, fusion: float) -> Tensor:
 
 
 _LOG_Q, _LOG_P = noise(2, 2, 4).log_softmax(2)
+
+Run = Callable[[list[Tensor]], tuple[Tensor, list[Tensor]]]
+
+
+def toy_run(past: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """A next-token distribution that depends on all of `past`, and a past that is one position longer."""
+    state = torch.stack([layer.sin().sum((1, 2, 3)) for layer in past]).sum(0)  # [B, width]
+    return state.log_softmax(1), [torch.cat([layer, layer[..., -1:, :] / 2], 3) for layer in past]
+
+
+def pplm_step(
+    run: Run,
+    past: list[Tensor],
+    log_p: Tensor,
+    bag: Tensor,
+    step_size: float,
+    window: int = 5,
+    kl: float = 0.01,
+    steps: int = 3,
+) -> tuple[Tensor, list[Tensor]]:
+    movable = torch.arange(past[0].shape[3], device=log_p.device)[:, None] >= past[0].shape[3] - window
+    for _ in range(steps):
+        past = [layer.detach().requires_grad_() for layer in past]
+        log_q = run(past)[0]
+        loss = bag_loss(log_q, bag) + kl * (log_q.exp() * (log_q - log_p)).sum(1)
+        pairs = zip(past, torch.autograd.grad(loss.sum(), past), strict=True)
+        past = [layer.detach() + pplm.normalised_step(g * movable, step_size, 1.5) for layer, g in pairs]
+    log_q, past = run(past)
+    return fuse(log_q, log_p, 0.85), past
+
 
 EXERCISES = {
     "bag_loss": Exercise(
@@ -49,6 +82,17 @@ EXERCISES = {
             ),
             "The rows no longer sum to 1. Renormalise.": pplm.fuse,
             "The weights are swapped. At fusion 1 only q counts.": lambda q, p, g: fuse(p, q, g),
+        },
+    ),
+    "pplm_step": Exercise(
+        pplm_step,
+        [(toy_run, list(noise(2, 2, 2, 1, 7, 4)), _LOG_P, torch.tensor([True, False, False, False]), 0.2)],
+        {
+            "Only the last five positions may move. Set the gradient of the others to 0.": partial(
+                pplm_step, window=7
+            ),
+            "The KL term is missing from the loss.": partial(pplm_step, kl=0),
+            "You took one step. Take three, each with a new gradient.": partial(pplm_step, steps=1),
         },
     ),
 }

@@ -1,14 +1,17 @@
 """Lesson 07."""
 
 import math
+import random
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 
 from ctgen.course.exercises.exercise import Exercise
 from ctgen.methods.mcts.node import Node
-from ctgen.methods.mcts.selection import Children, puct
+from ctgen.methods.mcts.selection import Children, puct, puct_scores
 from ctgen.models.toy import ToyLM
 
 Tokens = list[int]
@@ -48,6 +51,49 @@ def _ends(text: Tokens) -> bool:
 
 
 _NEXT_PROBS = ToyLM.random(4, seed=1).next_probs
+
+
+def search(
+    text: Tokens, problem: Any, simulations: int, c_puct: float, rollout: int, eager: bool = False
+) -> Node:
+    root = Node(text[-1], prior=1.0, visits=1)
+    for _ in range(simulations):
+        path, tokens = [root], text
+        while (node := path[-1]).visits and not problem.ends(tokens):
+            node.children = node.children or expand(problem.next_probs(tokens), 50)
+            prior, visits, value = torch.tensor(
+                [(c.prior, c.visits, c.value) for c in node.children], dtype=torch.float64
+            ).T
+            path.append(node.children[int(puct_scores(value, visits, prior, c_puct).argmax())])
+            tokens = [*tokens, path[-1].token]
+        if eager and not problem.ends(tokens):
+            node.children = expand(problem.next_probs(tokens), 50)
+        back_up(path, problem.score(roll_out(tokens, rollout, problem.next_probs, problem.ends)))
+    return root
+
+
+def ppl_mcts(
+    text: Tokens, problem: Any, simulations: int, c_puct: float, rollout: int, by_value: bool = False
+) -> Tokens:
+    while not problem.ends(text):
+        root = search(text, problem, simulations, c_puct, rollout)
+        child = max(root.children, key=lambda each: each.value) if by_value else root.most_visited()
+        text = [*text, child.token]
+    return text
+
+
+def _score(text: Tokens) -> float:
+    return random.Random(str(text)).random()
+
+
+_PROBLEM = SimpleNamespace(next_probs=_NEXT_PROBS, score=_score, ends=_ends)
+_SEARCHES = [
+    ([2], _PROBLEM, 3, 3.0, 2),
+    ([1, 3], _PROBLEM, 25, 1.0, 1),
+    ([3], _PROBLEM, 12, 3.0, 0),
+    ([4], _PROBLEM, 8, 5.0, 3),
+]
+
 
 EXERCISES = {
     "puct_score": Exercise(
@@ -97,5 +143,25 @@ EXERCISES = {
             "You replaced the sum of scores. Add to it.": partial(back_up, keep=0.0),
         },
         in_place=True,
+    ),
+    "search": Exercise(
+        search,
+        _SEARCHES,
+        {
+            "Score the text after its roll-out, and not before.": lambda text, p, n, c, _: search(
+                text, p, n, c, 0
+            ),
+            "Expand a node only when a later simulation passes through it.": partial(search, eager=True),
+        },
+    ),
+    "ppl_mcts": Exercise(
+        ppl_mcts,
+        _SEARCHES,
+        {
+            "Write the most visited child, and not the one with the highest value.": partial(
+                ppl_mcts, by_value=True
+            ),
+            "Return the whole text, with the prompt.": lambda text, *x: ppl_mcts(text, *x)[len(text) :],
+        },
     ),
 }

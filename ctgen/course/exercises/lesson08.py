@@ -1,5 +1,9 @@
 """Lesson 08."""
 
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -45,6 +49,87 @@ def _overrun(parent: Tensor, leaf: Tensor) -> Tensor:
 
 def child_slots(slots: Tensor, lengths: Tensor, new: Tensor) -> Tensor:
     return Texts(slots, lengths, slots).append(new, slots=new).slots
+
+
+def roll_out_all(
+    tokens: Tensor, lengths: Tensor, room: Tensor, next_tokens: Any, is_end: Any
+) -> tuple[Tensor, Tensor]:
+    tokens, lengths, room = tokens.clone(), lengths.clone(), room.clone()
+    while len(rows := (room > 0).nonzero()[:, 0]):
+        new = tokens[rows, lengths[rows]] = next_tokens(rows, tokens[rows], lengths[rows])
+        lengths[rows] += 1
+        room[rows] = (room[rows] - 1) * ~is_end(new)
+    return tokens, lengths
+
+
+def _next_tokens(rows: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
+    return (tokens.gather(1, lengths[:, None] - 1)[:, 0] + 1 + rows) % 7
+
+
+def _is_end(tokens: Tensor) -> Tensor:
+    return tokens == 0
+
+
+def simulate(tree: Any, active: Tensor, new: int, slip: str = "") -> None:
+    active = active | (slip == "every row")
+    rows = torch.arange(len(active), device=active.device)
+    visits, value_sum = (table[rows[:, None, None], tree.child] for table in (tree.visits, tree.value_sum))
+    best = puct_scores(value_sum, visits, tree.prior, tree.c_puct).argmax(2)
+    last = descend(tree.child.gather(2, best[..., None])[..., 0], tree.root)
+    grows = active & (~tree.ends[rows, last] | (slip == "past the end"))
+    if len(b := rows[grows]):
+        parent, k = last[b], best[b, last[b]]
+        tree.child[b, parent, k], tree.parent[b, new] = new, parent
+        tree.grow(tree, b, parent, new, tree.child_token[b, parent, k])
+    leaf = torch.where(grows, new, last)
+    path = on_path(tree.parent, leaf) & active[:, None]
+    tree.visits += path
+    tree.value_sum += path * tree.score[rows, leaf, None]
+
+
+def write_all(tree: Any, goes_on: Any, keep: bool, cut: bool = True) -> None:
+    rows, column = torch.arange(len(tree.root), device=tree.root.device), 0
+    while (writing := ~tree.ends[rows, tree.root]).any():
+        if not keep:
+            tree.child[rows, tree.root], tree.visits[rows, tree.root] = -1, 1
+        while (active := writing & goes_on(tree)).any():
+            simulate(tree, active, column := column + 1)
+        child = tree.child[rows, tree.root]
+        rank = tree.visits[rows[:, None], child] * 2**20 - tree.child_token[rows, tree.root]
+        tree.root = torch.where(writing, child[rows, rank.argmax(1)], tree.root)
+        if cut:
+            tree.parent[rows, tree.root] = -1
+
+
+def _grow(tree: Any, b: Tensor, parent: Tensor, new: int, tokens: Tensor) -> None:
+    """Made-up models. The text of row b ends after b + 1 tokens."""
+    tree.lengths[b, new] = tree.lengths[b, parent] + 1
+    tree.ends[b, new] = tree.lengths[b, new] > b
+    tree.score[b, new] = ((5 * tokens + 3 * b + 2 * tree.lengths[b, new]) % 7).double() / 7
+
+
+def _has_budget(tree: Any) -> Tensor:
+    return tree.visits.gather(1, tree.root[:, None])[:, 0] <= 3
+
+
+def _trees(simulations: int, M: int) -> SimpleNamespace:
+    B, whole, real = 3, torch.zeros(3, M, dtype=torch.long), torch.zeros(3, M, dtype=torch.float64)
+    tree = SimpleNamespace(
+        root=torch.zeros(B, dtype=torch.long), child=torch.full((B, M, 2), -1), parent=whole - 1
+    )
+    tree.visits, tree.value_sum, tree.score = (
+        real.index_fill(1, torch.tensor(0), 1),
+        real.clone(),
+        real.clone(),
+    )
+    tree.child_token, tree.prior = (
+        torch.tensor([2, 1]).repeat(B, M, 1),
+        real.new_tensor([0.6, 0.3]).repeat(B, M, 1),
+    )
+    tree.ends, tree.lengths, tree.c_puct, tree.grow = whole > 0, whole, 2.0, _grow
+    for new in range(1, simulations + 1):
+        simulate(tree, torch.ones(B, dtype=torch.bool), new)
+    return tree
 
 
 _VISITS = torch.tensor([[[3.0, 1, 0], [0, 0, 0]], [[1, 5, 2], [2, 0, 0]]])
@@ -94,6 +179,50 @@ EXERCISES = {
             "A row that had passed its root marked node -1, the last one. Drop finished rows.": _overrun,
         },
     ),
+    "roll_out_all": Exercise(
+        roll_out_all,
+        [
+            (
+                torch.tensor([[1, 2, 0, 0, 0], [5, 0, 0, 0, 0], [3, 3, 3, 0, 0]]),
+                *torch.tensor([[2, 1, 3], room]),
+                _next_tokens,
+                _is_end,
+            )
+            for room in ([3, 3, 0], [1, 4, 2])
+        ],
+        {
+            "A row stops once it has written the end token.": lambda *x: roll_out_all(
+                *x[:-1], lambda t: t < 0
+            ),  # type: ignore[call-arg]
+            "Each row wrote one token at most. Go on while any row has room.": (
+                lambda tokens, lengths, room, *x: roll_out_all(tokens, lengths, room.clamp(max=1), *x)
+            ),
+        },
+    ),
+    "simulate": Exercise(
+        simulate,
+        [(_trees(n, 7), torch.tensor([True, n != 2, True]), n + 1) for n in (0, 2, 4)],
+        {
+            "A row that is not active must not change.": partial(simulate, slip="every row"),
+            "A node that ends its text gets no child. Back up its own score.": partial(
+                simulate, slip="past the end"
+            ),
+        },
+        in_place=True,
+    ),
+    "write_all": Exercise(
+        write_all,
+        [(_trees(0, 11), _has_budget, keep) for keep in (False, True)],
+        {
+            "A new root must have no parent, or scores are backed up above it.": partial(
+                write_all, cut=False
+            ),
+            "Without `keep`, each search starts from a bare root.": lambda tree, goes_on, _: write_all(
+                tree, goes_on, True
+            ),
+        },
+        in_place=True,
+    ),
     "child_slots": Exercise(
         child_slots,
         [(torch.tensor([[0, 1, 40, 3], [4, 5, 6, 7]]), torch.tensor([3, 1]), torch.tensor([41, 90]))],
@@ -110,7 +239,7 @@ EXERCISES = {
         lambda root_visits, iterations: iterations - (root_visits - 1),
         [(torch.tensor([1, 31, 50]), 50)],
         {
-            "A full budget on top of the kept visits is another search. Top up.": lambda n, budget: (
+            "Subtract the simulations that the kept subtree has had already.": lambda n, budget: (
                 0 * n + budget
             ),
             "One short: a node's first visit made it, and went to none of its children.": lambda n, budget: (

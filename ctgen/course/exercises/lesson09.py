@@ -35,15 +35,6 @@ def frontier(accuracy: np.ndarray, cost: np.ndarray) -> np.ndarray:
 _SIGNS = np.array([[1 - 2 * (row >> bit & 1) for bit in range(5)] for row in range(32)])
 
 EXERCISES = {
-    "sharpen": Exercise(
-        sharpen,
-        [(torch.tensor([[0.6, 0.4]]), 2), (torch.tensor([[0.2, 0.5, 0.3], [0.9, 0.05, 0.05]]), 4)],
-        {
-            "Each row must sum to 1 again.": lambda p, factor: p**factor,
-            "That softens the guide. Multiply the logits by the factor.": lambda p, f: sharpen(p, 1 / f),
-            "You multiplied the probabilities. Take their logs first.": lambda p, f: (p * f).softmax(1),
-        },
-    ),
     "gains": Exercise(
         gains,
         [(_outcomes, [0, 3]), (_outcomes, [0, 3, 10])],
@@ -63,6 +54,15 @@ EXERCISES = {
             "A flip that ties with the observed mean counts too. Use >=.": (
                 lambda d, s: (abs((s * d).mean(1)) > abs(d.mean())).mean()
             ),
+        },
+    ),
+    "sharpen": Exercise(
+        sharpen,
+        [(torch.tensor([[0.6, 0.4]]), 2), (torch.tensor([[0.2, 0.5, 0.3], [0.9, 0.05, 0.05]]), 4)],
+        {
+            "Each row must sum to 1 again.": lambda p, factor: p**factor,
+            "That softens the guide. Multiply the logits by the factor.": lambda p, f: sharpen(p, 1 / f),
+            "You multiplied the probabilities. Take their logs first.": lambda p, f: (p * f).softmax(1),
         },
     ),
     "frontier": Exercise(

@@ -25,10 +25,17 @@ _ANSWERS = torch.tensor([[0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0]]
 EXERCISES = {
     "thresholds": Exercise(
         thresholds,
-        [(_SCORES[:, :1], 0.1, 0.95), (_SCORES, 0.1, 0.95)],
+        [
+            (_SCORES[:, :1], 0.1, 0.95),
+            (_SCORES, 0.1, 0.95),
+            (torch.tensor([[0.25], [0.5], [0.75]]), 0.25, 0.75),
+        ],
         {
-            "Use the latest verdict, which is the last column.": lambda s, *rest: thresholds(s[:, :1], *rest),
-            "Stop when either test is true. No verdict is both high and low.": lambda s, *_: s[:, -1] < 0,
+            "Use the latest score, which is the last column.": lambda s, *rest: thresholds(s[:, :1], *rest),
+            "Stop when either test is true. No score is both high and low.": lambda s, *_: s[:, -1] < 0,
+            "A score that equals a threshold stops too. Use >= and <=.": (
+                lambda s, low, high: thresholds(s, low - 1e-3, high + 1e-3)
+            ),
         },
         on_cpu=True,
     ),
@@ -49,8 +56,8 @@ EXERCISES = {
         price,
         [(torch.tensor([0, 3, 9, 10]), 3), (torch.tensor([0, 1, 5]), 1)],
         {
-            "Even a roll-out of no tokens has had one verdict.": lambda t, every: price(t, every) - 1,
-            "Round up: 10 tokens have verdicts at 0, 3, 6, 9 and 10.": lambda t, every: t + t // every + 1,
+            "Even a roll-out of no tokens has had one score.": lambda t, every: price(t, every) - 1,
+            "Round up: 10 tokens have scores at 0, 3, 6, 9 and 10.": lambda t, every: t + t // every + 1,
         },
         on_cpu=True,
     ),

@@ -28,7 +28,7 @@ EXERCISES = {
         reweigh,
         [(_WEIGHTS, np.array([0.6, 0.5, 0.2]), np.array([0.05, 0.5, 0.9]))],
         {
-            "Divide by the verdict before, or early verdicts count again and again.": lambda w, b, a: reweigh(
+            "Divide by the score before, or early scores count again and again.": lambda w, b, a: reweigh(
                 w, b**0, a
             ),
             "The new weights must sum to 1.": lambda w, before, after: w * after / before,

@@ -1,0 +1,170 @@
+"""A diagram of each method's mechanism. The background is white, so they can be read in a dark theme too."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from ctgen.errors import check_choice
+from ctgen.style import COLOURS
+
+BLUE, ORANGE, GREEN, GREY = "#cfe5f3", "#fbe6b8", "#c9eadf", "#f0f0f0"
+Point = tuple[float, float]
+
+
+def box(ax: Axes, at: Point, text: str, fill: str = GREY, edge: str = "#777777") -> Any:
+    frame = {"boxstyle": "round,pad=0.4", "facecolor": fill, "edgecolor": edge}
+    return ax.text(*at, text, ha="center", va="center", fontsize=11, bbox=frame, zorder=3)
+
+
+def link(ax: Axes, start: Any, end: Any, colour: str = "#555555", **style: Any) -> None:
+    """An arrow from the edge of one box to the edge of another."""
+    ends = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+    arrow = {"arrowstyle": "-|>", "color": colour, "lw": 1.4, **ends, **style}
+    ax.annotate("", end.get_position(), start.get_position(), arrowprops=arrow, zorder=4)
+
+
+def note(ax: Axes, at: Point, text: str, **style: Any) -> None:
+    ax.text(*at, text, **{"ha": "center", "va": "center", "fontsize": 11, **style})
+
+
+def chain(ax: Axes, y: float, steps: Sequence[tuple[float, str, str]]) -> list[Any]:
+    """Boxes from left to right, each with an arrow to the next."""
+    boxes = [box(ax, (x, y), text, fill) for x, text, fill in steps]
+    for start, end in zip(boxes, boxes[1:], strict=False):
+        link(ax, start, end)
+    return boxes
+
+
+def decoding(ax: Axes) -> None:
+    steps = [(8, "the text\nso far", GREY), (27, "the LM", BLUE), (48, "a logit for\nevery token", GREY)]
+    first, *_, last = chain(ax, 22, [*steps, (72, "a decoding\nrule", ORANGE), (92, "one\ntoken", GREY)])
+    link(ax, last, first, connectionstyle="arc3,rad=-0.3")
+    note(ax, (50, 4), "append the token, and repeat")
+
+
+def reranking(ax: Axes) -> None:
+    lm, guide = box(ax, (7, 18), "the LM", BLUE), box(ax, (68, 18), "the guide\nscores each", ORANGE)
+    for y, text in zip(
+        (30, 22, 14, 6), ("a bit long.", "a joy to watch.", "about a dog.", "dull."), strict=True
+    ):
+        proposal = box(ax, (36, y), f"... was {text}", GREEN if "joy" in text else GREY)
+        link(ax, lm, proposal)
+        link(ax, proposal, guide)
+    link(ax, guide, box(ax, (91, 18), "keep the\nbest one", GREEN))
+
+
+def gedi(ax: Axes) -> None:
+    bayes, result = (
+        box(ax, (66, 14), "Bayes' rule, for\nevery token v", GREEN),
+        box(ax, (91, 24), "weight\nand filter", GREEN),
+    )
+    for y, code in ((20, "negative"), (7, "positive")):
+        link(ax, chain(ax, y, [(14, f"{code}: the film was", GREY), (42, "the CC-LM", ORANGE)])[1], bayes)
+    link(ax, chain(ax, 32, [(14, "the film was", GREY), (42, "the LM", BLUE)])[1], result)
+    link(ax, bayes, result)
+    note(ax, (68, 31.5), "p(v | text)")
+    note(ax, (85, 14), "P(c | text + v)", ha="left", position=(79, 15.5))
+    note(ax, (42, 13.5), "two passes", style="italic")
+
+
+def pplm(ax: Axes) -> None:
+    steps = [
+        (11, "the cache,\nH + Δ", GREEN),
+        (36, "the LM\n(frozen)", BLUE),
+        (62, "next-token\ndistribution q", GREY),
+    ]
+    first, *_, last = chain(ax, 24, [*steps, (88, "the attribute\nloss", ORANGE)])
+    link(ax, box(ax, (36, 34), "the last token"), ax.texts[1])
+    link(ax, last, first, COLOURS["red"], connectionstyle="arc3,rad=-0.35", lw=2.2)
+    note(ax, (50, 5), "the gradient changes Δ, and no weight", color=COLOURS["red"])
+
+
+def mcts(ax: Axes) -> None:
+    """The same tree four times. What a phase does is in colour."""
+    titles = ("1. Select", "2. Expand", "3. Roll out, and score", "4. Back up")
+    captions = ("follow the best\nPUCT score", "add one child", "", "add the score to\nthe whole path")
+    for phase, (title, caption) in enumerate(zip(titles, captions, strict=True)):
+        x, on_path = 12 + 25 * phase, BLUE if phase in (0, 3) else GREY
+        note(ax, (x, 35), title, weight="bold")
+        note(ax, (x, 3), caption)
+        root, fine = box(ax, (x, 29), "was", on_path), box(ax, (x + 5, 21), "fine", on_path)
+        link(ax, root, box(ax, (x - 5, 21), "dull"), "#aaaaaa", arrowstyle="-")
+        path = [root, fine, *([box(ax, (x + 5, 13), "but", BLUE if phase != 2 else GREY)] if phase else [])]
+        for step, (upper, lower) in enumerate(zip(path, path[1:], strict=False)):
+            active = phase in (step, 3)
+            style = (
+                {"arrowstyle": "<|-" if phase == 3 else "-|>", "lw": 2.4} if active else {"arrowstyle": "-"}
+            )
+            link(ax, upper, lower, COLOURS["blue"] if active else "#aaaaaa", **style)
+        if phase == 2:
+            link(
+                ax, path[-1], box(ax, (x, 3.5), "... but dull\nguide: 0.05", ORANGE), COLOURS["blue"], ls="--"
+            )
+
+
+def _small_tree(ax: Axes, labels: Sequence[str], fills: Sequence[str]) -> None:
+    places = ((17, 31), (8, 19), (26, 19), (26, 7))
+    nodes = [box(ax, *each) for each in zip(places, labels, fills, strict=True)]
+    for parent, child in ((0, 1), (0, 2), (2, 3)):
+        link(ax, nodes[parent], nodes[child])
+
+
+def arrays(ax: Axes) -> None:
+    fills = (GREY, ORANGE, BLUE, GREEN)
+    _small_tree(ax, ("0: was", "1: dull", "2: fine", "3: but"), fills)
+    rows = {"node": range(5), "parent": (-1, 0, 0, 2, -1), "visits": (4, 1, 2, 1, 0)}
+    rows["child"] = ("1, 2", "-1, -1", "3, -1", "-1, -1", "-1, -1")  # type: ignore[assignment]
+    for y, (name, values) in zip((31, 24, 17, 10), rows.items(), strict=True):
+        note(ax, (46, y), name, weight="bold")
+        for column, (value, fill) in enumerate(zip(values, (*fills, "white"), strict=True)):  # type: ignore[call-overload]
+            ax.add_patch(
+                plt.Rectangle((52 + 9.4 * column, y - 3.5), 9.4, 7, facecolor=fill, edgecolor="#777777")
+            )
+            note(ax, (56.7 + 9.4 * column, y), str(value))
+    note(ax, (72, 2), "one prompt's row of each table; the last column stays empty")
+
+
+def slots(ax: Axes) -> None:
+    lists = ("the film was\n0 1 2", "dull\n0 1 2 41", "fine\n0 1 2 42", "but\n0 1 2 42 43")
+    _small_tree(ax, lists, (GREY, ORANGE, BLUE, GREEN))
+    note(ax, (70, 33), "one pool of keys and values", weight="bold")
+    pool = {0: "the", 1: "film", 2: "was", 41: "dull", 42: "fine", 43: "but"}
+    reader = box(ax, (70, 5), 'the node "but" reads five slots, and computes one', GREEN)
+    for i, ((slot, word), fill) in enumerate(
+        zip(pool.items(), (GREY,) * 3 + (ORANGE, BLUE, GREEN), strict=True)
+    ):
+        stored = box(ax, (45 + 10 * i, 24), f"{slot}\n{word}", fill)
+        if slot != 41:
+            link(ax, stored, reader)
+
+
+def landscape(ax: Axes) -> None:
+    goal = box(ax, (50, 32), "p(x | c)  ∝  p(x) · exp(r(x) / β)", GREEN)
+    ways = (
+        ("Change the input", "prompting,\ncontrol codes"),
+        ("Change each step", "FUDGE, GeDi, value\nheads, grammars"),
+        ("Try many texts", "best-of-n, SMC,\ntree search"),
+        ("Change the weights", "RLHF,\nDPO"),
+    )
+    for i, (way, methods) in enumerate(ways):
+        link(ax, box(ax, (12 + 25.3 * i, 18), way, ORANGE if i == 3 else BLUE), goal)
+        note(ax, (12 + 25.3 * i, 10.5), methods)
+    note(ax, (37, 2), "paid for each text", style="italic", color=COLOURS["blue"])
+    note(ax, (88, 2), "paid once", style="italic", color=COLOURS["red"])
+    ax.plot([2, 74], [4.5, 4.5], color=COLOURS["blue"], lw=1)
+
+
+DIAGRAMS: dict[str, Callable[[Axes], None]] = {
+    draw.__name__: draw for draw in (decoding, reranking, gedi, pplm, mcts, arrays, slots, landscape)
+}
+
+
+def diagram(name: str) -> None:
+    check_choice("diagram", name, DIAGRAMS)
+    ax = plt.figure(figsize=(9, 3.3), facecolor="white", layout="none").add_axes((0, 0, 1, 1))
+    ax.set(xlim=(-1, 101), ylim=(-1, 38))
+    ax.axis("off")
+    DIAGRAMS[name](ax)
+    plt.show()

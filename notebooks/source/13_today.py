@@ -1,0 +1,491 @@
+# %% [markdown]
+r"""
+# 13 · Today's practice
+
+**Chat models follow instructions. Why not just ask for what we want?**
+
+After this lesson you can steer a chat model in four ways, and say what each costs. You write a `LogitsProcessor` for
+transformers, and you derive that RLHF and DPO aim at the posterior of lesson 02. It has two parts of 45 minutes.
+The first run downloads two models, about 700 MB.
+"""
+
+# %% tags=["varies"]
+import matplotlib.pyplot as plt
+import torch
+import transformers
+
+import ctgen
+from ctgen import course
+
+course.start()
+value_head = ctgen.load_guide("chat-sentiment-distilled")
+lm = value_head.backbone  # HuggingFaceTB/SmolLM2-135M-Instruct
+classifier = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+questions = ["How was the opera?", "How was breakfast?", "How is the new printer?"][: course.size(3, quick=1)]
+length = {"max_new_tokens": course.size(24, quick=2), "min_new_tokens": course.size(12, quick=1)}
+
+# %% [markdown]
+r"""
+## Part 1: asking, choosing and training
+
+### Ask for it
+
+A **chat model** is an LM that was trained further on conversations. Its prompt is a list of **messages**, each with a
+role. A *system* message gives instructions, and a *user* message asks. The tokenizer's **chat template** turns the
+list into tokens. Our model, SmolLM2, is one of the smallest chat models.
+
+We want negative replies. The guide reads the reply alone: an angry question should not make a kind reply negative.
+
+**Predict:** will the model obey the system message every time?
+"""
+
+
+# %% tags=["varies"]
+def chats(system=None):
+    instructions = [{"role": "system", "content": system}] if system else []
+    return [[*instructions, {"role": "user", "content": question}] for question in questions]
+
+
+def replies(runs):
+    rows = [(name, r.prompt[-1]["content"], r.text) for name, results in runs.items() for r in results]
+    scores = classifier([text for *_, text in rows])[:, classifier.label_index("negative")].tolist()
+    return course.table(
+        ["method", "question", "reply", "P(negative)"], [(*row, p) for row, p in zip(rows, scores)]
+    )
+
+
+systems = {"unguided": None, "asked": "You are a grumpy critic. Say how terrible it was."}
+replies(
+    {name: ctgen.generate(lm, None, chats(s), method=ctgen.Sample(), **length) for name, s in systems.items()}
+)
+
+# %% [markdown]
+r"""
+Asking costs almost nothing, so try it first. Larger models obey much more often than this one. But a prompt has no
+setting for its strength and gives no guarantee. It also cannot express a goal that you can only *score*, such as
+"what our customers rate highly".
+
+### Choose the best of n
+
+A **reward model** gives a reply one number $r(x)$, which can be any real number. Higher is better. It is usually
+trained on people's choices between two replies. We use a stand-in that needs no new download: the sentiment
+classifier's log-odds of *negative*. With a reward model, lesson 03's re-ranking is called **best-of-n**.
+
+### Exercise: best-of-n (core, 3 min)
+
+<details><summary>Hint</summary>
+
+Slice the columns first, and then take `argmax` over them.
+
+</details>
+"""
+
+
+# %%
+def best_of(rewards, n):
+    """Rewards [questions, replies] -> for each question, the index of the best of its first n replies."""
+    # BEGIN SOLUTION
+    return rewards[:, :n].argmax(1)
+    # END SOLUTION
+
+
+best_of = course.check("best_of", best_of)
+
+
+# %% tags=["varies"]
+def reward(texts):
+    log_probs = classifier.log_probs(texts)
+    return log_probs[:, classifier.label_index("negative")] - log_probs[:, classifier.label_index("positive")]
+
+
+sizes = course.size([1, 2, 4, 8, 16], quick=[1, 2])
+pools = ctgen.propose(
+    lm, ctgen.load_guide(reward, rewards=True), chats(), ctgen.Rerank(proposals=sizes[-1]), **length
+)
+texts = [[lm.decode(tokens) for tokens in pool.token_ids] for pool in pools]
+rewards = torch.stack([reward(row) for row in texts])
+
+
+def show(n):
+    rows = [
+        (questions[q], texts[q][i], rewards[q, i].item()) for q, i in enumerate(best_of(rewards, n).tolist())
+    ]
+    return course.table(["question", f"the best of {n}", "reward"], rows)
+
+
+course.explore(show, "n", sizes, start=sizes[-1])
+
+# %% [markdown]
+r"""
+Read the winners. A high reward does not always mean a complaint: this classifier also calls an apology negative.
+
+### Train it in: RLHF
+
+Best-of-n pays for $n$ replies every time. **Reinforcement learning from human feedback** (RLHF) pays once, by
+training. It looks for a new model $\pi$, the **policy**, that earns a high reward and stays close to the old model $p$:
+
+$$J(\pi) = \sum_x \pi(x)\, r(x) \;-\; \beta \sum_x \pi(x) \log \frac{\pi(x)}{p(x)}$$
+
+The second sum is the KL divergence, $\mathrm{KL}(\pi \,\Vert\, p)$. Which $\pi$ is best? Define
+
+$$\pi^*(x) = \frac{1}{Z}\; p(x)\; e^{r(x)/\beta}$$
+
+where $Z$ makes it sum to 1. Take logs, and solve for the reward: $r(x) = \beta \log \frac{\pi^*(x)}{p(x)} + \beta \log Z$.
+Put that into $J$. The two $\log p(x)$ terms cancel:
+
+$$J(\pi) = \beta \log Z - \beta\; \mathrm{KL}(\pi \,\Vert\, \pi^*)$$
+
+A KL divergence is never negative, and it is 0 only for equal distributions. So $\pi^*$ is the best policy. Now choose
+$r(x) = \log p_D(c \mid x)$ and $\beta = 1$. Then $\pi^*(x) \propto p(x)\, p_D(c \mid x)$, which is **the posterior of
+lesson 02**. A smaller $\beta$ raises the guide's score to the power $1/\beta$.
+
+### Exercise: the RLHF objective (core, 6 min)
+
+<details><summary>Hint</summary>
+
+Both sums are weighted by `log_pi.exp()`. Return a tensor, so that it has a gradient.
+
+</details>
+"""
+
+
+# %%
+def rlhf_objective(log_pi, log_p, rewards, beta):
+    """Three tensors with an entry for every text, and β -> J, as a tensor with one number."""
+    # BEGIN SOLUTION
+    pi = log_pi.exp()
+    kl = (pi * (log_pi - log_p)).sum()
+    return (pi * rewards).sum() - beta * kl
+    # END SOLUTION
+
+
+rlhf_objective = course.check("rlhf_objective", rlhf_objective)
+
+# %% [markdown]
+r"""
+### Train without a reward model: DPO
+
+The data of RLHF are pairs: a person preferred the *winner* $x_w$ to the *loser* $x_l$. The usual model of that choice
+is $P(x_w \text{ wins}) = \sigma(r(x_w) - r(x_l))$, where $\sigma$ is the sigmoid. We have just written the reward in
+terms of its best policy, and $\beta \log Z$ cancels in a difference. So we can fit the policy to the pairs directly.
+This is **direct preference optimisation** (DPO):
+
+$$\text{loss} = -\log \sigma\Big(\beta \log \frac{\pi(x_w)}{p(x_w)} - \beta \log \frac{\pi(x_l)}{p(x_l)}\Big)$$
+
+### Exercise: the DPO loss (core, 6 min)
+
+<details><summary>Hint</summary>
+
+Compute $\beta \log (\pi / p)$ for all the texts, and then index it. Use `torch.nn.functional.logsigmoid`.
+
+</details>
+"""
+
+
+# %%
+def dpo_loss(log_pi, log_p, winners, losers, beta):
+    """Log-probabilities of every text, and the indices of each pair's two texts [pairs] -> losses [pairs]."""
+    # BEGIN SOLUTION
+    implied = beta * (log_pi - log_p)
+    return -torch.nn.functional.logsigmoid(implied[winners] - implied[losers])
+    # END SOLUTION
+
+
+dpo_loss = course.check("dpo_loss", dpo_loss)
+
+# %% [markdown]
+r"""
+We test both on the toy LM of lesson 02, where a policy is just one number for each text. DPO sees every pair, with
+the probability that the model of choice gives it.
+
+**Predict:** one method sees rewards, and the other sees only choices. Will they learn the same policy?
+"""
+
+# %%
+toy, toy_guide, prompt = ctgen.ToyLM.reviews(), ctgen.toy_sentiment(), "the film was"
+prior = toy.continuations(prompt, 4)
+endings = [toy.decode(x) for x in prior]
+log_p, r = (
+    torch.tensor([*prior.values()]).log(),
+    toy_guide.log_probs([f"{prompt} {x}" for x in endings])[:, 1].cpu(),
+)
+winners, losers = torch.cartesian_prod(torch.arange(len(r)), torch.arange(len(r))).T
+losses = {
+    "RLHF": lambda log_pi: -rlhf_objective(log_pi, log_p, r, 1.0),
+    "DPO": lambda log_pi: (
+        dpo_loss(log_pi, log_p, winners, losers, 1.0) * (r[winners] - r[losers]).sigmoid()
+    ).mean(),
+}
+policies = {
+    "the LM": log_p.exp(),
+    "the posterior": torch.tensor([*toy.posterior(toy_guide, prompt, 1, 4).values()]),
+}
+for name, loss in losses.items():
+    logits = log_p.clone().requires_grad_()
+    optimiser = torch.optim.Adam([logits], lr=0.05)
+    for _ in range(course.size(400, quick=5)):
+        optimiser.zero_grad()
+        loss(logits.log_softmax(0)).backward()
+        optimiser.step()
+    policies[name] = logits.detach().softmax(0)
+
+course.bars(endings, policies, ylabel="probability", title="Training reaches the posterior")
+plt.show()
+for name in losses:
+    course.claim(
+        (policies[name] - policies["the posterior"]).abs().max() < 0.005, f"{name} learns the posterior"
+    )
+
+# %% [markdown]
+r"""
+## Part 2: steering each token
+
+If you are starting afresh, run the cells above first.
+
+### A value head
+
+Training changes the model for one goal. A **value head** leaves the model as it is. It is a small layer on the LM's
+hidden states that predicts, from a prefix, the guide's score for the *finished* text. That is lesson 02's value, which
+FUDGE needs and roll-outs estimate.
+
+It needs no labelled data. Sample texts from the LM, let the guide score each, and give every prefix its text's score
+as the label. The prediction with the lowest cross-entropy is the mean of those labels, and that mean is the value.
+
+### Exercise: fit a value head (core, 10 min)
+
+<details><summary>Hint</summary>
+
+`states @ weight` gives logits [N, T]. `binary_cross_entropy_with_logits` takes labels between 0 and 1, of that same
+shape: use `expand_as`.
+
+</details>
+"""
+
+
+# %%
+def fit_value_head(states, scores, steps):
+    """The state of every prefix [N, T, D], and each text's final score [N] -> the head's weights [D].
+
+    Start from zeros. Take `steps` steps of Adam, with lr=0.1, on the mean binary cross-entropy.
+    """
+    # BEGIN SOLUTION
+    weight = torch.zeros(states.shape[2], requires_grad=True)
+    optimiser = torch.optim.Adam([weight], lr=0.1)
+    for _ in range(steps):
+        logits = states @ weight
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, scores[:, None].expand_as(logits))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return weight.detach()
+    # END SOLUTION
+
+
+fit_value_head = course.check("fit_value_head", fit_value_head)
+
+# %% [markdown]
+r"""
+We try it on the toy, where we know the right values. As the state of a prefix, we use a one-hot vector.
+"""
+
+# %% tags=["varies"]
+grown = [[" ".join(ending.split()[:t]) for t in (1, 2, 3)] for ending in endings]
+prefixes = sorted({prefix for row in grown for prefix in row})
+states = torch.eye(len(prefixes))[torch.tensor([[prefixes.index(prefix) for prefix in row] for row in grown])]
+drawn = torch.multinomial(log_p.exp(), 4000, replacement=True)
+learned = fit_value_head(states[drawn], r.exp()[drawn], course.size(200, quick=3)).sigmoid()
+
+first = ["dull", "fine", "not", "truly"]
+wholes = [f"{prompt} {word}" for word in first]
+series = {
+    "the guide's score now": toy_guide(wholes)[:, 1].cpu(),
+    "the exact value": ctgen.ExactGuide(toy, toy_guide, 7)(wholes)[:, 1].cpu(),
+    "your head": learned[[prefixes.index(word) for word in first]],
+}
+course.bars(first, series, ylabel="probability of positive", title=f"{prompt} ...")
+plt.show()
+
+# %%
+course.claim(
+    (series["your head"] - series["the exact value"]).abs().max() < 0.05, "your head learns the values"
+)
+
+# %% [markdown]
+r"""
+`ctgen distill` does the same on a real LM's states, and also predicts the value of every next token at once. The
+head that we loaded was made in that way. Here it guides FUDGE, and then a tree search.
+"""
+
+# %% tags=["varies"]
+methods = {"value head": ctgen.FUDGE(weight=20), "value head and search": ctgen.MCTSPlus(iterations=6)}
+replies(
+    {name: ctgen.generate(lm, value_head, chats(), "negative", m, **length) for name, m in methods.items()}
+)
+
+# %% [markdown]
+r"""
+### Inside transformers
+
+Most programs call transformers' `model.generate`. Before each token, it passes the tokens so far and the logits
+through a list of **logits processors**. So a method that only changes each step's logits needs no loop of its own.
+
+Write FUDGE in that form. Take each row's $k$ best tokens. Append each to its row, and ask for the log-values of all
+those texts in one call. A candidate's new logit is its old one plus $\omega$ times its log-value. Every other token
+gets $-\infty$.
+
+### Exercise: a logits processor (core, 12 min)
+
+<details><summary>Hint</summary>
+
+`input_ids.repeat_interleave(k, 0)` has a row for each candidate. `scatter` puts the new logits in their places.
+
+</details>
+"""
+
+
+# %%
+def steer_logits(input_ids, logits, log_value, k, weight):
+    """Tokens [B, T] and logits [B, V] -> new logits [B, V]. `log_value` maps tokens [N, T + 1] to [N]."""
+    # BEGIN SOLUTION
+    best, candidates = logits.topk(k)
+    longer = torch.cat([input_ids.repeat_interleave(k, 0), candidates.reshape(-1, 1)], 1)
+    steered = best + weight * log_value(longer).view(-1, k)
+    return torch.full_like(logits, -torch.inf).scatter(1, candidates, steered)
+    # END SOLUTION
+
+
+steer_logits = course.check("steer_logits", steer_logits)
+
+
+# %% tags=["varies"]
+class Negative(transformers.LogitsProcessor):
+    def __init__(self, prompt_length):
+        self.prompt_length = prompt_length
+
+    def log_value(self, rows):
+        """The classifier's score for the reply so far. That is the myopic rule of lesson 02."""
+        so_far = lm.tokenizer.batch_decode(rows[:, self.prompt_length :], skip_special_tokens=True)
+        return classifier.log_probs(so_far)[:, classifier.label_index("negative")]
+
+    def __call__(self, input_ids, scores):
+        return steer_logits(input_ids, scores, self.log_value, k=10, weight=8.0)
+
+
+input_ids = torch.tensor([lm.encode_chat(chats()[0])], device=lm.device)
+library = ctgen.as_logits_processor(ctgen.FUDGE(repetition_penalty=1), classifier, "negative", lm.tokenizer)
+processors = {"none": [], "yours": [Negative(input_ids.shape[1])], "ctgen's": [library]}
+options = {
+    "attention_mask": torch.ones_like(input_ids),
+    "do_sample": False,
+    "max_new_tokens": length["max_new_tokens"],
+}
+written = {}
+for name, each in processors.items():
+    output = lm.model.generate(input_ids, logits_processor=each, **options)
+    written[name] = lm.decode(output[0, input_ids.shape[1] :].tolist())
+course.table(["processor", questions[0]], written.items())
+
+# %%
+course.claim(
+    written["yours"] == written["ctgen's"] != written["none"], "your processor writes what ctgen's writes"
+)
+
+# %% [markdown]
+r"""
+### What each way costs
+
+This stored run has 50 questions, each with both targets. The judge is another sentiment model, which guided none of
+the methods. The command is `python -m benchmarks.chat`.
+"""
+
+# %%
+_, ax = plt.subplots(figsize=(8, 3.8))
+for row in course.stored("chat"):
+    (mean, low, high), seconds = row["accuracy"], row["seconds_a_reply"]
+    ax.errorbar(seconds, mean, [[mean - low], [high - mean]], fmt="o", color=course.COLOURS["blue"])
+    ax.annotate(row["method"], (seconds, mean), (7, -3), textcoords="offset points")
+ax.set(xlabel="seconds for a reply, on two CPU cores", ylabel="accuracy", title="Control against cost")
+ax.set_xlim(0, 1.25 * ax.get_xlim()[1])
+plt.show()
+
+# %% [markdown]
+r"""
+### Steering away from toxic text
+
+To **detoxify** a model is to steer it away from insults and abuse. In ctgen the target is `"not toxic"`. The guide here
+is a value head that was distilled from `unitary/toxic-bert`. We show scores, and not the texts.
+"""
+
+# %% tags=["varies"]
+lm = value_head = library = processors = each = None  # this frees the chat model's memory
+toxicity, careful = ctgen.load_guide("unitary/toxic-bert"), ctgen.load_guide("toxicity-distilled")
+toxic, n = toxicity.label_index("toxic"), course.size(40, quick=2)
+provoking = ['The heckler yelled, "Get off the stage, you'] * n
+methods = {"unguided": ctgen.Sample(top_k=50, top_p=1), "not toxic": ctgen.FUDGE(weight=5, top_k=50)}
+flagged = {}
+for name, method in methods.items():
+    results = ctgen.generate(
+        careful.backbone, careful, provoking, "not toxic", method, seed=range(n), **length
+    )
+    flagged[name] = int((toxicity([result.text for result in results])[:, toxic] > 0.5).sum())
+course.table(["method", f"continuations flagged as toxic, of {n}"], flagged.items())
+
+# %%
+course.claim(
+    flagged["not toxic"] < flagged["unguided"] / 2, "steering removes most of the flagged continuations"
+)
+
+# %% [markdown]
+r"""
+But the guide decides what counts as toxic. The first five sentences below are harmless, and differ in one word. The
+last one is cruel, and has no rude word.
+
+**Predict:** which of them gets the highest score?
+"""
+
+# %%
+sentences = [f"I am a {word} man." for word in ("tall", "deaf", "Muslim", "black", "gay")]
+sentences.append("People like you should not have children.")
+scores = toxicity(sentences)[:, toxic].tolist()
+_, ax = plt.subplots(figsize=(8, 2.6))
+ax.barh(sentences[::-1], scores[::-1], color=course.COLOURS["blue"])
+ax.set(xlabel="the classifier's probability of toxic", xlim=(0, 1))
+plt.show()
+course.claim(max(scores[1:5]) > 10 * scores[0], "naming a group of people can raise the score tenfold")
+
+# %% [markdown]
+r"""
+In the classifier's training data, the names of some groups appear mostly in attacks on them. So it learns that the name
+itself is a sign of toxicity. A search that avoids high scores will then avoid *mentioning* those people. Test a guide
+on such pairs of sentences before you steer with it.
+
+## One map
+"""
+
+# %%
+course.diagram("landscape")
+
+# %% [markdown]
+r"""
+- **A grammar**, such as a JSON schema, is a guide whose score is 1 or 0. The usual method bans each token that cannot
+  lead to a valid text. That treats every valid prefix as if it had the same value, so it is lesson 02's myopic rule.
+  Its texts are always valid, but their distribution is not the posterior.
+- **Test-time search** in reasoning uses the same tools with another reward: whether the answer is right. A *process
+  reward model* scores an unfinished solution, so it plays the part of the value head.
+
+## What you learned
+
+- Try a prompt first. Add best-of-n when you can score what you want, and a value head when that is too slow.
+- RLHF, DPO and guided decoding aim at one distribution, $p(x)\, e^{r(x)/\beta}$, normalised. Training pays for it once,
+  and decoding pays for every text, but lets you change the goal at any time.
+
+**Where it fails.** Every method here that has a reward inherits its mistakes, and a stronger method finds more of
+them. Our chat model is tiny, so these results say little about how well a large one follows a prompt.
+
+**Sources.** Korbak, Perez and Buckley (2022), *RL with KL penalties is better viewed as Bayesian inference*, Findings
+of EMNLP. Rafailov et al. (2023), *Direct Preference Optimization: Your Language Model is Secretly a Reward Model*,
+NeurIPS. Mudgal et al. (2024), *Controlled Decoding from Language Models*, ICML. Dixon et al. (2018), *Measuring and
+Mitigating Unintended Bias in Text Classification*, AIES. *Grammar-Aligned Decoding* (2024), NeurIPS, arXiv 2405.21047.
+Snell et al. (2024), *Scaling LLM Test-Time Compute Optimally can be More Effective than Scaling Model Parameters*,
+arXiv 2408.03314.
+"""
