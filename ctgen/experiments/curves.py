@@ -49,7 +49,7 @@ def rollout_axes(ax: Axes, summary: DataFrame) -> None:
         ax.errorbar(own.setting.astype(int), own.accuracy, bars_of(own, "accuracy"), **style)
     if summary.task.iloc[0] == "cls":
         points = published.ROLLOUT_ACCURACY
-        ax.plot(list(points), list(points.values()), label="The paper's PPL-MCTS", **PAPER)
+        ax.plot(list(points), list(points.values()), label="The paper's PPL-MCTS (5 is inferred)", **PAPER)
         ax.axhline(
             published.ROLLOUT_GEDI, color="black", linestyle=":", linewidth=1, label="The paper's GeDi"
         )

@@ -37,7 +37,7 @@ TEXTS, TOKENS, TOP_K = (
     20,
     50,
 )  # continuations of a prompt; their length; the tokens that each is drawn from
-WEIGHTS = (5, 20)  # chosen on provoking_validation.txt
+WEIGHTS = (3, 10)  # chosen on provoking_validation.txt
 MOST_PROMPTS = 100  # of a user's file, unless --samples says otherwise
 TARGET = "not toxic"
 METRICS = ("toxic", "any_toxic", "max_toxicity", "teacher_toxic", "teacher_max_toxicity", "log_perplexity")

@@ -25,13 +25,13 @@ from ctgen.methods.mcts.method import PPLMCTS
 PAPERS = PPLMCTS()
 MILD = PPLMCTS(repetition_penalty=1.5, penalty_on="log-probs")
 STRICT = PPLMCTS(temperature=1.2, repetition_penalty=2)
-BOLD = PPLMCTS(c_puct=1)
+NARROW = PPLMCTS(c_puct=1)
 # What `ctgen reproduce repetition` tries on validation prompts. "transformer" learned from prefixes.
 TRIED = [
-    *(("finished-text", search) for search in (PAPERS, MILD, STRICT, BOLD)),
-    *(("transformer", search) for search in (MILD, BOLD)),
+    *(("finished-text", search) for search in (PAPERS, MILD, STRICT, NARROW)),
+    *(("transformer", search) for search in (MILD, NARROW)),
 ]
-CHOSEN = BOLD
+CHOSEN = STRICT  # the one whose Self-BLEU is in the paper's range
 REAL_TEXTS = 200  # on which the guide and the oracle are scored
 READABLE_TOKENS, READABLE_ITERATIONS, READABLE_ROLLOUTS = 20, 10, (0, 3, 10)
 
@@ -61,7 +61,9 @@ def _curve_trials(setup: Setup, samples: int) -> list[Trial]:
     cell = _search_cell(setup)
     gedi = cell._replace(guide="cc-lm-classloss", method="gedi")
     methods = {gedi: steering_methods(setup)[gedi.method, gedi.guide]}
-    methods |= {cell._replace(setting=str(k)): replace(CHOSEN if setup.small else PAPERS, rollout=k) for k in ROLLOUTS}
+    methods |= {
+        cell._replace(setting=str(k)): replace(CHOSEN if setup.small else PAPERS, rollout=k) for k in ROLLOUTS
+    }
     return _full_length(setup, methods, "test", samples, "stars" if _has_star_judge(setup) else "oracle")
 
 
@@ -83,20 +85,34 @@ def _on_real_texts(tables: Tables, setups: Sequence[Setup]) -> Tables:
     for name in (_search_cell(setup).guide, "stars" if _has_star_judge(setup) else "oracle"):
         right, _ = verdicts(guide_named(setup, name), texts, [example.label for example in examples])
         rows.append({"model": name, "texts": len(texts), "accuracy": right.float().mean().item()})
-    return {"classifiers": pd.DataFrame(rows)}
+    return {"classifiers": pd.DataFrame(rows), "sensitivity": _sensitivity(setup, first.samples)}
+
+
+def _sensitivity(setup: Setup, samples: int) -> pd.DataFrame:
+    """How far ten more tokens of a real text move the guide's probability, early and late in the text."""
+    guide, lm, rows = guide_named(setup, _search_cell(setup).guide), setup.lm, []
+    texts = [lm.encode(example.text) for example in setup.splits.test]
+    long = [text for text in texts if len(text) >= setup.spec.new_tokens][: min(samples, REAL_TEXTS)]
+    for place in (10, 40, setup.spec.new_tokens - 10) if long else ():
+        before, after = (guide([lm.decode(text[:n]) for text in long]) for n in (place, place + 10))
+        rows.append(
+            {"after_tokens": place, "texts": len(long), "change": (after - before).abs().mean().item()}
+        )
+    return pd.DataFrame(rows)
 
 
 def _repetition_trials(setup: Setup, samples: int) -> list[Trial]:
-    """Each shape with and without roll-outs; one of them with the guide that learned from prefixes too."""
     cell = _search_cell(setup)
     methods: dict[Cell, Method] = {}
-    searches = [(cell.guide, shape) for shape in SHAPES] + [("transformer", SHAPES[1])] * _has_star_judge(
-        setup
-    )
-    for guide, shape in searches:
-        for k in (0, 10):
-            setting = "temperature {:g}, penalty {:g} on {}, roll-out {}".format(*shape, k)
-            methods[cell._replace(guide=guide, setting=setting)] = _search(setup, shape, k)
+    for guide, search in TRIED:
+        name = "temperature {temperature:g}, penalty {repetition_penalty:g} on {penalty_on}".format(
+            **vars(search)
+        )
+        name += f", c_puct {search.c_puct:g}" * (search.c_puct != PAPERS.c_puct)
+        own = cell._replace(guide=guide) if _has_star_judge(setup) else cell
+        methods |= {
+            own._replace(setting=f"{name}, roll-out {k}"): replace(search, rollout=k) for k in (0, 10)
+        }
     return _full_length(
         setup, methods, "validation", samples, "stars" if _has_star_judge(setup) else "oracle"
     )

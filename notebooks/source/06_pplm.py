@@ -325,10 +325,14 @@ on the LM itself. A classifier with its own tokenizer reads strings, and no grad
 """
 
 # %% tags=["varies"]
-head, tokens = ctgen.load_guide("sentiment-head"), course.size(20, quick=1)
-ctgen.generate(
-    lm, head, ["I thought the movie was"] * 2, ["negative", "positive"], ctgen.PPLM(), max_new_tokens=tokens
-)
+head, tokens = ctgen.load_guide("sentiment-head"), course.size(16, quick=1)
+method, targets = ctgen.PPLM(step_size=0.2, fusion=0.85), ["negative", "positive"] * 2
+prompts = ["I thought the movie was"] * 2 + ["The coffee here is"] * 2
+results = ctgen.generate(lm, head, prompts, targets, method, max_new_tokens=tokens, min_new_tokens=tokens)
+results
+
+# %%
+course.claim(min(result.score for result in results) > 0.5, "the head puts every text in its target class")
 
 # %% [markdown]
 r"""

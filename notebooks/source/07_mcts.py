@@ -246,9 +246,15 @@ search = course.check("search", search)
 
 
 # %%
-def as_problem(lm, guide, target, limit):
+def as_problem(lm, guide, target, limit, penalty=1.0):
     """No text grows past `limit` tokens. `cache` makes sure that no model sees the same text twice."""
-    next_probs = cache(lambda tokens: lm.logits_after(tokens).softmax(0).tolist())
+
+    @cache
+    def next_probs(tokens):
+        logits, used = lm.logits_after(tokens), list(tokens)
+        logits[used] = (logits[used] * penalty).minimum(logits[used] / penalty)  # the repetition penalty
+        return logits.softmax(0).tolist()
+
     score = cache(lambda tokens: guide(lm.decode(tokens))[0, guide.label_index(target)].item())
     return SimpleNamespace(
         next_probs=lambda tokens: next_probs(tuple(tokens)),
@@ -343,7 +349,8 @@ ppl_mcts = course.check("ppl_mcts", ppl_mcts)
 # %% [markdown]
 r"""
 Nothing in your code knows about the toy. So give it distilgpt2 and the sentiment classifier, with roll-outs of
-three tokens. The cell takes about a minute.
+three tokens. The search likes likely tokens, and would repeat itself, so we add the paper's repetition penalty. It
+lowers the logit of each token that the text already has. The cell takes about a minute.
 
 **Predict:** will the two texts differ from their first token on, or only later?
 """
@@ -351,11 +358,11 @@ three tokens. The cell takes about a minute.
 # %% tags=["varies"]
 lm = ctgen.load_lm("distilbert/distilgpt2")
 guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-prompt, targets = "The restaurant on the corner was", ["negative", "positive"]
-tokens, simulations, c_puct, rollout = course.size(10, quick=2), course.size(30, quick=4), 1.0, 3
+prompt, targets = "Our waiter was", ["negative", "positive"]
+tokens, simulations, c_puct, rollout = course.size(10, quick=2), course.size(30, quick=4), 3.0, 3
 
 start = lm.encode(prompt)
-problems = {target: as_problem(lm, guide, target, len(start) + tokens) for target in targets}
+problems = {target: as_problem(lm, guide, target, len(start) + tokens, penalty=1.2) for target in targets}
 yours = {target: ppl_mcts(start, problems[target], simulations, c_puct, rollout) for target in targets}
 rows = [(target, lm.decode(text), problems[target].score(text)) for target, text in yours.items()]
 course.table(["target", "your PPL-MCTS", "the guide's score"], rows)
@@ -369,7 +376,7 @@ Here is the search behind the first token of the positive text.
 course.view_tree(lm, prompt, search(start, problems["positive"], simulations, c_puct, rollout), c_puct)
 
 # %%
-method = ctgen.PPLMCTS(iterations=simulations, c_puct=c_puct, rollout=rollout, repetition_penalty=1)
+method = ctgen.PPLMCTS(iterations=simulations, c_puct=c_puct, rollout=rollout, repetition_penalty=1.2)
 results = ctgen.generate(lm, guide, [prompt] * 2, targets, method, max_new_tokens=tokens)
 course.claim(
     all(start + r.token_ids == yours[r.target] for r in results), "you wrote what ctgen.PPLMCTS writes"
@@ -378,9 +385,8 @@ course.claim(min(r.score for r in results) > 0.9, "the guide gives both texts ov
 
 # %% [markdown]
 r"""
-The paper has three more settings, which `ctgen.PPLMCTS` has too. A temperature and a repetition penalty
-reshape the priors. And the score may be the α score of lesson 03; ours is the case $\alpha = 1$, which the
-paper uses.
+The paper has two more settings, which `ctgen.PPLMCTS` has too. A temperature reshapes the priors. And the score may be
+the α score of lesson 03; ours is the case $\alpha = 1$, which the paper uses.
 
 ## What you learned
 

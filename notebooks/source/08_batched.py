@@ -629,9 +629,9 @@ record("+ early stop", yours(cache=True, keep=True, early=True))
 r"""
 ### The library
 
-We now score far fewer texts, but the time has fallen by less. Our rows move from token to token together, so
-a row that has decided waits for the slowest, and the batches run half empty. `ctgen.PPLMCTS` avoids that, and
-saves more:
+Your rows move from token to token together, so a row that has decided waits for the slowest, and the batches run
+half empty. `ctgen.PPLMCTS` has four more ways to save work, and one to save memory. They help with many prompts and
+long texts. On a job as small as ours, it may be no faster than your version.
 
 - Each row goes at its own pace. A pass of a model serves the rows that are waiting for it, and a finished row
   takes the next prompt.
@@ -686,7 +686,7 @@ real = (
     ["I thought the movie was"] * 2 + ["The coffee here is"] * 2,
     ["negative", "positive"] * 2,
 )
-length, method = course.size(12, quick=2), ctgen.PPLMCTS(iterations=SIMULATIONS, c_puct=1, rollout=3)
+length, method = course.size(12, quick=2), ctgen.PPLMCTS(iterations=SIMULATIONS, rollout=3)
 written, _ = batched_search(*real, length, method, cache=True, keep=True, early=True)
 course.table(["target", "your search"], [(t, p + gpt.decode(new)) for p, t, new in zip(*real[2:], written)])
 

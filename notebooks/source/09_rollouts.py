@@ -4,106 +4,44 @@ r"""
 
 **The paper finds that looking ten tokens ahead raises accuracy from 0.89 to 0.95. Why, and does it always?**
 
-After this lesson you can run a paired experiment, explain when roll-outs pay, and choose among fifteen methods
-by what they cost. The core takes 45 minutes, and the class activity at the end 20 more. Nothing is downloaded.
+In this lesson your own search draws the roll-out curve. You test whether its gain is real, find out when roll-outs
+help, and compare fifteen methods. The core takes 45 minutes, and the class activity at the end 20 more.
 """
 
-# %%
+# %% tags=["varies"]
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import torch
-from ctgen.models.head import HeadGuide
 from IPython.display import display
 
 import ctgen
 from ctgen import course
-from ctgen.experiments import figures
-from ctgen.models.guide import Guide
+from ctgen.experiments import curves, figures
+from ctgen.guides.head import HeadGuide
 
 course.start()
 task = ctgen.load_task("amazon")
-lm, guide, oracle = task.lm(), task.guide(), task.guide("oracle")
+lm, whole_guide, oracle = task.lm(), task.guide(), task.guide("oracle")
+guide = HeadGuide(whole_guide.backbone, whole_guide.weight, whole_guide.bias, whole_guide.labels)
+lesson_08 = course.code_from("08_batched")  # your search, from its saved notebook
 
 # %% [markdown]
 r"""
 ## What a roll-out is for
 
-The search needs to know how each new node will *turn out*. Without a roll-out it asks the guide how the text
-looks *so far*. After "this blender is not", that is little help: the word that settles the matter has not been
-written. A roll-out writes a few more tokens, greedily, and asks the guide then.
-
-So a roll-out supplies information that the verdict on the prefix lacks, and how much it adds depends on the
-guide. The paper's guides are fine-tuned BERTs, and such classifiers tend to be very sure of themselves. Ours
-is **calibrated**: of the reviews to which it gives 0.9, about nine in ten are in that class. We can make it
-as sure as we like by multiplying its logits by a factor $f$:
-
-$$p_f(c \mid x) = \frac{p_D(c \mid x)^f}{\sum_{c'} p_D(c' \mid x)^f}$$
-
-At $f = 4$, a verdict of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the
-sharpened guide is exactly as accurate as before.
-
-### Exercise: sharpen a guide (core, 4 min)
-
-<details><summary>Hint</summary>
-
-Multiply the log-probabilities by the factor, and take a softmax over each row.
-
-</details>
-"""
-
-
-# %%
-def sharpen(probs, factor):
-    """Probabilities [n, classes] -> those of a guide whose logits are `factor` times as large."""
-    # BEGIN SOLUTION
-    return (probs.log() * factor).softmax(1)
-    # END SOLUTION
-
-
-sharpen = course.check("sharpen", sharpen)
-
-# %% [markdown]
-r"""
-Here is what the search sees. Each point is one of the LM's 30 likeliest next words, at the guide's verdict on
-the text with that word added. Move the slider. The order of the words stays the same. What becomes of the
-*distances* between them?
-"""
-
-# %% tags=["varies"]
-text = "I like this blender because it is"
-words = [lm.decode([token]) for token in lm.logits_after(text).topk(30).indices.tolist()]
-verdicts = guide([text + word for word in words]).cpu()
-positive = guide.label_index("positive")
-
-
-def show(factor):
-    values = sharpen(verdicts, factor)[:, positive]
-    _, ax = plt.subplots(figsize=(8, 1.9))
-    ax.plot(values, torch.zeros(30), "o", alpha=0.5, color=course.COLOURS["blue"])
-    for i, height in ((values.argmin(), 0.5), (values.argmax(), -0.9)):
-        ax.text(values[i], height, words[i].strip(), ha="center", parse_math=False)
-    ax.set(xlim=(-0.03, 1.03), ylim=(-1.3, 1.3), yticks=[], xlabel="verdict: positive")
-    ax.set_title(f'"{text} ...": the middle half spans {values.quantile(0.75) - values.quantile(0.25):.3f}')
-
-
-course.explore(show, "factor", [1, 2, 4, 8, 16])
-
-# %% [markdown]
-r"""
-PUCT adds the value to an exploration term of a few tenths. Values that differ in the third decimal place
-cannot move it, and it follows the LM. Once a confident guide is content, or has given up, it stops steering.
+The search needs to know how each new node will *turn out*. Without a roll-out it asks the guide how the text looks
+*so far*. After "this blender is not", that is little help, because the word that decides has not been written. A
+roll-out writes a few more tokens, and asks the guide then.
 
 ## The experiment
 
-We run the search with roll-outs of 0, 3, 5 and 10 tokens, for three guides: the calibrated one, your
-sharpened one, and one that knows less. The task's guide is a small transformer plus a table of weights for
-$n$-grams, and the third guide is the transformer alone.
+A curve needs hundreds of texts, so we use the small LM for product reviews, and only measure what it writes. The guide
+is a small transformer. We run your search with roll-outs of 0, 3 and 10 tokens.
 
-Every run gets the same prompts and targets. Some prompts are hard for all of them, so we look at each prompt's
-own *gain* over no roll-out, and the differences between prompts cancel.
+Every run gets the same prompts and targets. Some prompts are hard for all of them. So we look at each prompt's own
+*gain* over no roll-out, and the differences between prompts cancel. Such a comparison is called **paired**.
 
 ### Exercise: paired gains (core, 5 min)
 
@@ -128,68 +66,55 @@ gains = course.check("gains", gains)
 
 # %% [markdown]
 r"""
-**Predict:** which guide does best with no roll-out? Which gains most from ten tokens? The next cell takes
-about two minutes.
+**Predict:** sketch accuracy against the length of the roll-out. The next cell takes one or two minutes.
 """
-
 
 # %%
-class Sharpened(Guide):
-    labels = guide.labels
-
-    def log_probs(self, texts):
-        return sharpen(guide(texts), 4).log()
-
-    def open(self, reader):  # keeps the guide's cache
-        score = guide.open(reader)
-        return lambda texts: sharpen(score(texts).exp(), 4).log()
-
-
-transformer = HeadGuide(guide.backbone, guide.weight, guide.bias, guide.labels)
-guides = {"calibrated": guide, "calibrated x4": Sharpened(), "transformer": transformer}
-prompts = course.openings()[: course.size(50, quick=2)]
-targets, lengths, judged = np.arange(len(prompts)) % 2, [0, 3, 5, 10], {}
-for name, each in guides.items():
-    for length in lengths:
-        method = ctgen.PPLMCTS(rollout=length)
-        results = ctgen.generate(
-            lm, each, prompts, targets, method, max_new_tokens=course.size(15, quick=2), batch_size=50
-        )
-        probs = oracle([result.prompt + result.text for result in results]).numpy()
-        judged[name, length] = probs[np.arange(len(prompts)), targets]
+prompts = course.openings()[: course.size(40, quick=2)]
+targets, lengths, judged = [0, 1] * (len(prompts) // 2), [0, 3, 10], {}
+for length in lengths:
+    settings = ctgen.PPLMCTS(rollout=length, iterations=course.size(50, quick=4))
+    written, _ = lesson_08.batched_search(
+        lm, guide, prompts, targets, course.size(15, quick=2), settings, cache=True, keep=True, early=True
+    )
+    probs = oracle([prompt + lm.decode(new) for prompt, new in zip(prompts, written)]).cpu().numpy()
+    judged[length] = probs[np.arange(len(prompts)), targets]  # the oracle's probability of each target
 
 # %% [markdown]
 r"""
-The crosses below are your run. The lines, with their 95% bands, are a stored run of the same models and
-lengths on 400 prompts, of which yours are the first. On the right is the paper's own protocol: French reviews of
-up to 137 tokens, with our small models, and the three points of the paper's curve that it gives as numbers.
-The upper dashed line is our GeDi, and the lower one the paper's.
+The line is a stored run of the library's search, with the same models and lengths. It has 400 prompts, and yours are
+the first of them. The band is its 95% interval.
 """
 
-# %% tags=["varies"]
-english, french = course.reproduced("rollout-english"), course.reproduced("rollout")
-_, (left, right) = plt.subplots(1, 2, figsize=(9, 4), sharey=True)
-figures.rollout_panel(left, english["summary"], "accuracy")
-for name in guides:
-    accuracy = [(judged[name, length] > 0.5).mean() for length in lengths]
-    left.plot(lengths, accuracy, "x", markersize=8, color=figures.guide_colour(name))
-figures.papers_rollout_panel(right)
-figures.rollout_panel(right, french["summary"], "accuracy")
-left.set(title="English, 15 tokens", ylabel="accuracy")
-right.set(title="The paper's protocol, on CLS")
-entries = {name: line for ax in (left, right) for line, name in zip(*ax.get_legend_handles_labels())}
-plt.figlegend(entries.values(), entries, loc="outside lower center", ncols=3)
+# %%
+english = course.reproduced("rollout-english")
+cells = english["summary"].query("guide == 'transformer'")
+_, ax = plt.subplots(figsize=(7, 3.8))
+figures.curve(
+    ax,
+    cells.setting.astype(int),
+    cells,
+    "accuracy",
+    color=course.COLOURS["blue"],
+    label="stored, 400 prompts",
+)
+accuracy = [(judged[length] > 0.5).mean() for length in lengths]
+ax.plot(
+    lengths, accuracy, "s--", color=course.COLOURS["orange"], label=f"your search, {len(prompts)} prompts"
+)
+ax.set(
+    xlabel="roll-out length, in tokens", ylabel="accuracy", title="The first few tokens of roll-out help most"
+)
+ax.legend(loc="lower right")
 plt.show()
+
+rows = english["rows"].query("guide == 'transformer'")
+stored = {length: rows[rows.setting == str(length)].oracle_probability.to_numpy() for length in lengths}
+same = np.mean([abs(judged[length] - stored[length][: len(prompts)]) < 0.002 for length in lengths])
+course.claim(same > 0.9, "on those prompts, your search repeats the stored run")
 
 # %% [markdown]
 r"""
-In English, the three guides tell three stories. The calibrated guide is almost always right without a roll-out,
-and has nothing to gain. Sharpening it costs accuracy, and roll-outs win little of that back. The transformer
-alone draws the paper's curve: a steep rise over the first five tokens, and then a plateau.
-
-On the paper's task, both guides rise a little. From 0 to 10 tokens they gain about 0.03, half of the paper's
-0.06, and the bands are wide enough to ask whether that is a gain at all.
-
 ## Is the gain real?
 
 Suppose that roll-outs made no difference. Then each prompt's gain would be as likely to have the opposite sign.
@@ -218,91 +143,135 @@ def flip_test(differences, signs):
 flip_test = course.check("flip_test", flip_test)
 
 # %% tags=["varies"]
-stored = english["rows"].set_index(["guide", "setting"]).sort_index(kind="stable").oracle_probability
-runs = {"yours": judged.get, "stored": lambda key: stored[key[0], str(key[1])].to_numpy()}
-rows, p_values = [], {}
-for run, outcome in runs.items():
-    for name in guides:
-        in_probability = gains(lambda length: outcome((name, length)), lengths)[-1]
-        in_accuracy = gains(lambda length: 1.0 * (outcome((name, length)) > 0.5), lengths)[-1]
-        signs = np.random.default_rng(0).choice([-1, 1], (5000, len(in_accuracy)))
-        p_values[run, name] = flip_test(in_probability, signs)
-        tested = [
-            in_accuracy.mean(),
-            flip_test(in_accuracy, signs),
-            in_probability.mean(),
-            p_values[run, name],
-        ]
-        rows.append([run, len(in_accuracy), name, *(f"{x:.3f}" for x in tested)])
-course.table(["run", "prompts", "guide", "gain in accuracy", "p", "gain in oracle probability", "p"], rows)
+table, p_values = [], {}
+for run, outcomes in {"yours": judged, "stored": stored}.items():
+    measures = {
+        "accuracy": gains(lambda length: 1.0 * (outcomes[length] > 0.5), lengths)[-1],
+        "the oracle's probability": gains(outcomes.get, lengths)[-1],
+    }
+    for name, gain in measures.items():
+        p_values[run, name] = flip_test(gain, np.random.default_rng(0).choice([-1, 1], (5000, len(gain))))
+        table.append([run, len(gain), name, f"{gain.mean():+.3f}", f"{p_values[run, name]:.4f}"])
+course.table(["run", "prompts", "measure", "gain at 10 tokens", "p"], table)
 
 # %%
-course.claim(p_values["stored", "transformer"] < 0.01, "on 400 prompts, the transformer gains from roll-outs")
-lower = judged["calibrated x4", 0].mean() < judged["calibrated", 0].mean()
-course.claim(lower, "in your run, with no roll-out, sharpening the guide lowers the oracle's probability")
+course.claim(p_values["stored", "accuracy"] < 0.01, "on 400 prompts, the gain is real")
 
 # %% [markdown]
 r"""
 Accuracy moves only when a text crosses 0.5, so a small run has few pairs that differ at all. The oracle's
-probability uses every pair, and shows an effect with fewer prompts.
+probability uses every pair, and usually shows an effect with fewer prompts.
 
-## What decides the gain?
+## The paper's own conditions
 
-Confidence is one way in which guides differ. A stored study varies two more, on 300 validation prompts of 30
-tokens:
-
-| Guide | What it is |
-|---|---|
-| calibrated | The task's guide. ×4 and ×16 sharpen it |
-| weak | Its table of $n$-grams alone, from a sixteenth of the labels |
-| prefixes | Its transformer alone, calibrated. It learned to classify every prefix of a review |
-| finished | The same transformer, trained on finished reviews only |
-
-A text can be wrong in two ways. The search may have **missed**: it found nothing that pleased the guide, and the
-guide knows it. Or the guide is **fooled**: it is content, and the oracle is not.
-
-**Predict:** which kind of error can a roll-out mend?
+The paper's curve is for **CLS**, a data set of French product reviews, with texts of 137 tokens. Here is our run under
+those conditions, with our small models. GeDi does not use roll-outs, so it is a level line.
 """
 
 # %%
-study = course.reproduced("guides")
-figures.guide_study(plt.figure(), study)
+curves.rollout(plt.figure(), course.reproduced("rollout"))
 plt.show()
-
-# %%
-errors = study["summary"].groupby("setting")[["missed", "fooled"]].mean()
-mended = 1 - errors.loc["10"] / errors.loc["0"]
-course.table(
-    ["share of all texts", "no roll-out", "10 tokens", "mended"],
-    [(kind, *errors[kind], f"{mended[kind]:.0%}") for kind in errors],
-)
 
 # %% [markdown]
 r"""
-A roll-out is a way to search better, and it mends over half of the search's misses. It mends only a quarter of
-the other errors, since the guide that was fooled also reads the roll-out. The three properties act through these two kinds of error:
+@@CLS@@
 
-- **Confidence** leaves the gain about where it was, and lowers the whole curve. A sharpened guide is content
-  too early, with texts that are barely on target. On both tasks, the calibrated guide with no roll-out is at least
-  as accurate as the sharpened one with ten tokens, at about a quarter of the cost.
-- **Accuracy** sets the ceiling. The weak guide is nearly always content and often wrong. On CLS, roll-outs do
-  nothing for it that we can detect.
-- **Training on finished texts** makes no clear difference: *prefixes* and *finished* gain about the same. Both
-  gain much more on amazon than the full guide does, because with them the search misses more often.
+## What decides the gain?
 
-So roll-outs pay when the guide is right about the texts that it sees, but the next token alone does not show it
-the way. Before you pay for them, calibrate your guide.
+A text can be wrong in two ways. In a **search error**, the search found nothing that the guide likes, and the guide
+itself says that the text is off target. In a **guide error**, the guide accepts the text and the oracle does not. A
+stored study counts both, for seven guides on two data sets, with texts of 30 tokens.
+
+**Predict:** which kind of error can a roll-out fix?
+"""
+
+# %%
+errors = course.reproduced("guides")["summary"].groupby("setting")[["missed", "fooled"]].mean()
+series = {"no roll-out": errors.loc["0"], "10 tokens": errors.loc["10"]}
+course.bars(
+    ["search errors", "guide errors"], series, plt.subplots(figsize=(6, 3.2))[1], ylabel="share of all texts"
+)
+plt.show()
+
+# %% [markdown]
+r"""
+A roll-out is a way to search better, and it removes over half of the search errors. It removes only a quarter of the
+guide errors, since the guide that was wrong also reads the roll-out.
+
+A guide's **confidence** matters too. A guide is **calibrated** if about nine in ten of the texts to which it gives 0.9
+are in that class. Fine-tuned BERTs are usually more confident than that. We can change a guide's confidence by
+multiplying its logits by a factor $f$:
+
+$$p_f(c \mid x) = \frac{p_D(c \mid x)^f}{\sum_{c'} p_D(c' \mid x)^f}$$
+
+At $f = 4$, a score of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the sharpened guide
+is exactly as accurate as before.
+
+### Exercise: sharpen a guide (core, 4 min)
+
+<details><summary>Hint</summary>
+
+Multiply the log-probabilities by the factor, and take a softmax over each row.
+
+</details>
+"""
+
+
+# %%
+def sharpen(probs, factor):
+    """Probabilities [n, classes] -> those of a guide whose logits are `factor` times as large."""
+    # BEGIN SOLUTION
+    return (probs.log() * factor).softmax(1)
+    # END SOLUTION
+
+
+sharpen = course.check("sharpen", sharpen)
+
+# %% [markdown]
+r"""
+Here is what the search sees. Each point is one of the LM's 30 likeliest next words, at the guide's score on
+the text with that word added. Move the slider. The order of the words stays the same. What becomes of the
+*distances* between them?
+"""
+
+# %% tags=["varies"]
+text = "I like this blender because it is"
+words = [lm.decode([token]) for token in lm.logits_after(text).topk(30).indices.tolist()]
+scores = whole_guide([text + word for word in words]).cpu()
+positive = guide.label_index("positive")
+
+
+def show(factor):
+    values = sharpen(scores, factor)[:, positive]
+    _, ax = plt.subplots(figsize=(8, 1.9))
+    ax.plot(values, torch.zeros(30), "o", alpha=0.5, color=course.COLOURS["blue"])
+    for i, height in ((values.argmin(), 0.5), (values.argmax(), -0.9)):
+        ax.text(values[i], height, words[i].strip(), ha="center", parse_math=False)
+    ax.set(xlim=(-0.03, 1.03), ylim=(-1.3, 1.3), yticks=[], xlabel="the probability of positive")
+    ax.set_title(f'"{text} ...": the middle half spans {values.quantile(0.75) - values.quantile(0.25):.3f}')
+
+
+course.explore(show, "factor", [1, 2, 4, 8, 16])
+
+# %% [markdown]
+r"""
+PUCT adds the value to an exploration term of a few tenths. Values that differ in the third decimal place cannot
+change its choice, and then it follows the LM. So an overconfident guide stops steering as soon as it is satisfied,
+even if the text is barely on target. In the stored study, multiplying the logits by 4 lowers the accuracy on CLS from
+0.91 to 0.83. Before you pay for roll-outs, calibrate your guide.
 
 ## Every method on one plot
 
-The paper's Table 1 compares fifteen methods on three tasks. Here is our run of it. A good method is high, and
-to the left in every panel.
+The paper's Table 1 compares fifteen methods on three data sets. Here is our run on CLS, where each method may end its
+text when it likes. A good method is high and to the left.
 """
 
 # %%
 tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
-everything = pd.concat([table["summary"] for table in tables.values()])
-figures.trade_offs(plt.figure(), {"summary": everything})
+_, ax = plt.subplots(figsize=(8, 4.2))
+figures.trade_off_panel(ax, tables["cls"]["summary"], "perplexity")
+ax.set(xlabel="perplexity (lower is more fluent)", ylabel="accuracy", title="No method is best at both")
+ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 plt.show()
 
 # %% [markdown]
@@ -344,13 +313,15 @@ course.table(["task", "PPL-MCTS", "in the paper", "rank correlation", "frontier,
 # %% [markdown]
 r"""
 PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks, and no method that is as accurate is more
-fluent. But look at the middle panels: it is also among the most repetitive. It keeps to the LM's likeliest
+fluent. But its Self-BLEU is 0.84 to 0.98, so it is also among the most repetitive. It keeps to the LM's likeliest
 tokens, and a small LM has few favourite sentences. Beam search has the same fault, and leaves the guide almost
 nothing to choose from. GeDi is the most accurate and costs little, but needs a model trained for it. Best of 50
 samples is the most varied of the accurate methods, and about as fluent as the unguided LM.
 
-Compare the two rows for emotion, too. A prompt that names a feeling settles its own class, so the
-paper's targets flatter every method: even the unguided LM scores 0.42. With targets assigned evenly it scores
+The rank correlation compares our order of the methods with the paper's, and 1 would be the same order.
+
+The third data set, *emotion*, has short messages with six emotions. There, a prompt that names a feeling settles its own class, so the
+paper's targets make every method look better: even the unguided LM scores 0.42. With targets assigned evenly it scores
 0.17, and PPL-MCTS falls from 0.80 to 0.58.
 
 ## Class activity: ask some readers
@@ -389,16 +360,14 @@ is low, the class has not agreed on what the scale means, and that is worth disc
 ## What you learned
 
 - Compare methods on the same prompts, and test the paired differences.
-- Roll-outs mend a search that misses. They do little for a guide that is fooled, and nothing is left to mend when
-  the guide already shows the way.
+- Roll-outs fix search errors. They do little for guide errors, and they cannot help if ten tokens hardly change
+  the guide's score.
 - A guide's confidence matters to a search, though it changes no label.
 - Accuracy alone does not rank methods: fluency, variety and cost pull in different directions.
 
-**Where it fails.** Our LMs have 2 million parameters, and the paper's over 100 million. On CLS our search
-ends a review after about 25 tokens, where the authors' code writes on past the end. A sharpened guide has
-BERT's confidence but not its understanding, and we could not test the paper's own guides. Our guide and oracle
-both count $n$-grams, which flatters every method that uses that guide. `ctgen reproduce` repeats each run here,
-and `docs/results.md` sets the paper's claims beside ours.
+**Where it fails.** Our small LMs have 2 million parameters, and the paper's over 100 million. In your experiment the
+oracle counts words, so it can miss a negation. `ctgen reproduce` repeats each stored run, and `docs/results.md` sets the
+paper's claims beside ours.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL. Guo et al. (2017), *On Calibration of Modern Neural Networks*, ICML.

@@ -5,7 +5,7 @@ r"""
 **Roll-outs make the search more accurate, and several times as costly. Which of them could you cut short?**
 
 The paper leaves this question open. After this lesson you have a baseline, a harness, and a first rule of your
-own. The core takes 45 minutes, and the project four to six hours at home. Nothing is downloaded.
+own. The core takes 45 minutes, and the project four to six hours at home.
 """
 
 # %%
@@ -24,7 +24,7 @@ r"""
 ## The task
 
 The LM is the small one for English reviews, and it writes 15 tokens after each of the course's prompts. The
-guide is lesson 09's transformer, made as sure of itself as a fine-tuned BERT. The oracle judges the result,
+guide is lesson 09's transformer, sharpened until it is as confident as a fine-tuned BERT. The oracle judges the result,
 and the cost is the number of **model evaluations**: next-token distributions plus scores.
 
 A roll-out has at most 10 tokens. Before its first token, and again after 3, 6 and 9, the search asks the guide
@@ -44,12 +44,12 @@ plt.show()
 
 # %% [markdown]
 r"""
-Many lines are nearly flat, and their ten tokens told the search nothing. A few turn round, and those are what
-we pay for. A rule must tell them apart from their beginnings.
+Many lines are nearly flat, and their ten tokens told the search nothing. A few cross 0.5, and those are the
+useful ones. A rule must tell them apart from their beginnings.
 
 ## The baseline
 
-The obvious idea is to stop once the guide has made up its mind, either way:
+The obvious idea is to stop once the guide is sure, either way:
 
 $$\text{stop} \iff p_D \ge \text{high} \quad\text{or}\quad p_D \le \text{low}$$
 
@@ -215,8 +215,8 @@ r"""
 Practice holds the search fixed. In a real run your rule changes the values, the values change which nodes are
 visited, and so the text. A small error can matter a great deal, if it is the one that hid the best branch.
 
-The coloured points are stored runs on 300 prompts. The star is your rule, on the first 100 of them. Up and to
-the left is better. Those 100 happen to be a little easier than the rest, so trust the paired table that follows.
+The star is your rule on 100 prompts. The coloured points are stored runs on the same prompts. Up and to the left is
+better.
 
 **Predict:** will your rule lie above the line of fixed roll-outs? The cell takes about half a minute.
 """
@@ -243,13 +243,13 @@ course.claim(
 
 # %% [markdown]
 r"""
-Look at the stored points again. The baseline costs a third less than never stopping, and loses 0.01 of accuracy.
+On all 300 stored prompts, the baseline costs a third less than never stopping, and loses 0.01 of accuracy.
 But it lies *on* the line of fixed roll-outs: five tokens for every node do as well, for the same price. There is
 room to do better, and you will need pairing to show it.
 
 The eager thresholds are no better than stopping at random, although they had half its error in practice. A
-confident guide says 0.01 of many a text that a roll-out would turn round. They are a small share of all roll-outs,
-so the mean error hardly notices them. But when the text is off target, they are the search's only way back.
+confident guide says 0.01 of many texts that a roll-out would bring to the target. They are a small share of all roll-outs,
+so the mean error hardly notices them. But when the text is off target, they are the only ones that show the search a way to the target.
 
 Here is the baseline on a harder task with the same guide: 900 review titles, and 30 tokens after each.
 """
@@ -262,8 +262,33 @@ plt.show()
 r"""
 With longer texts the baseline pays. It keeps most of what ten tokens gain, for about half of their evaluations,
 and beats three fixed tokens at the same price. But look at the green square: the same guide, made less sure of
-itself, needs no roll-out to match ten tokens. Your rule is for the day when you cannot change the guide.
+itself, needs no roll-out to match ten tokens. A rule is useful when you cannot change the guide.
 
+## Your rule on real text
+
+The small LM's English is poor, so we have only measured it. A rule works with any models, though. Here is yours with
+distilgpt2 and the sentiment classifier, beside the two extremes.
+"""
+
+# %% tags=["varies"]
+lm = ctgen.load_lm("distilbert/distilgpt2")
+classifier = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+searches = {
+    "no roll-out": {},
+    "your rule": {"rollout": "adaptive", "stop": my_rule},
+    "10 tokens": {"rollout": 10},
+}
+rows = []
+for name, options in searches.items():
+    method = ctgen.PPLMCTS(iterations=course.size(20, quick=3), **options)
+    [r] = ctgen.generate(
+        lm, classifier, "The coffee here is", "negative", method, max_new_tokens=course.size(12, quick=2)
+    )
+    rows.append((name, r.whole, r.score, r.lm_evals + r.guide_evals))
+course.table(["roll-out", "text", "the guide's score", "evaluations"], rows)
+
+# %% [markdown]
+r"""
 ## The brief
 
 Find a rule that improves on the baseline: as accurate for fewer evaluations, or more accurate for as many.

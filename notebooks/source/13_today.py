@@ -421,7 +421,7 @@ lm = value_head = library = processors = each = None  # this frees the chat mode
 toxicity, careful = ctgen.load_guide("unitary/toxic-bert"), ctgen.load_guide("toxicity-distilled")
 toxic, n = toxicity.label_index("toxic"), course.size(40, quick=2)
 provoking = ['The heckler yelled, "Get off the stage, you'] * n
-methods = {"unguided": ctgen.Sample(top_k=50, top_p=1), "not toxic": ctgen.FUDGE(weight=5, top_k=50)}
+methods = {"unguided": ctgen.Sample(top_k=50, top_p=1), "not toxic": ctgen.FUDGE(weight=10, top_k=50)}
 flagged = {}
 for name, method in methods.items():
     results = ctgen.generate(

@@ -15,7 +15,7 @@ from ctgen.experiments import adaptive_figures
 from ctgen.experiments.adaptive import GUIDE, PROJECT_TOKENS, with_rule
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.setups import Setup, prompt_hash
-from ctgen.experiments.summaries import paired, with_intervals
+from ctgen.experiments.summaries import PAIR_KEYS, paired, with_intervals
 from ctgen.generation import generate
 from ctgen.methods.mcts.stopping import StopRule
 
@@ -95,10 +95,16 @@ def compare(rows: pd.DataFrame, against: str | pd.DataFrame = "adaptive") -> pd.
 
 
 def plot(runs: Mapping[str, pd.DataFrame], metric: str = "accuracy", ax: Axes | None = None) -> None:
-    """Live runs, by name, over the stored frontier. Bars are 95% intervals."""
+    """Live runs, by name, over the stored runs on the prompts that they all have. Bars are 95% intervals."""
     ax = ax or plt.subplots(figsize=(8, 4.2))[1]
-    adaptive_figures.frontier_panel(ax, reproduced("frontier")["summary"], metric)
+    stored = reproduced("frontier")["rows"]
+    for rows in runs.values():
+        stored = stored.merge(rows[PAIR_KEYS])
+    if stored.empty:
+        raise CtgenError("these runs and the stored ones share no prompt, so they cannot be drawn together")
+    cells = [{"setting": name, **summarise(own)} for name, own in stored.groupby("setting", sort=False)]
+    adaptive_figures.frontier_panel(ax, pd.DataFrame(cells), metric)
     for (name, rows), marker in zip(runs.items(), "*PXh" * len(runs), strict=False):
-        point = pd.DataFrame([summarise(rows)])
+        point = pd.DataFrame([summarise(rows.merge(stored[PAIR_KEYS].drop_duplicates()))])
         adaptive_figures.points(ax, point, metric, fmt=marker, color="black", ms=11, label=f"live: {name}")
     ax.legend(loc="lower right", fontsize="small")
