@@ -25,7 +25,7 @@ from ctgen import course, paths
 from ctgen.catalogue import TASK_SPECS, Schedule
 from ctgen.errors import CtgenError
 from ctgen.evaluation.report import per_text
-from ctgen.experiments import EXPERIMENTS, adaptive, paper, published, runner, studies
+from ctgen.experiments import EXPERIMENTS, adaptive, paper, published, rollouts, runner, studies
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.setups import Setup, prompt_hash
@@ -106,7 +106,10 @@ def test_the_table_has_every_method_and_its_summary_follows_from_its_rows(comman
         assert cell[name] == pytest.approx(direct[name], rel=1e-3, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in ("table", "alpha", "plangen")])
+ELSEWHERE = ("table", "alpha", "plangen", "detox", "rollout-distilgpt2")  # these have tests of their own
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in ELSEWHERE])
 def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
     name, command, task, short, monkeypatch
 ):
@@ -121,7 +124,8 @@ def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
         questions, rows = setup.questions(trial.split, 2), cells[trial.cell]
         prompts, targets = [q.prompt for q in questions], [getattr(q, trial.cell.targets) for q in questions]
         arguments = (setup.lm, guide_named(setup, trial.cell.guide), prompts, targets, trial.method)
-        results = ctgen.generate(*arguments, max_new_tokens=trial.tokens, seed=range(2))
+        lengths = {"max_new_tokens": trial.tokens, "min_new_tokens": trial.min_tokens}
+        results = ctgen.generate(*arguments, **lengths, seed=range(2))
         direct = per_text([vars(result) for result in results], setup.part("oracle"), setup.oracle_lm)
         assert list(rows.target) == targets
         for metric, values in direct.items():
@@ -152,7 +156,10 @@ def check_tables_follow_from_rows(tables, experiment):
 
 @pytest.mark.parametrize(
     "name, task_name, file, cells",
-    [("alpha", "amazon", "openings", 14), ("rollout", "cls", "openings_cls", 12)],
+    [
+        ("alpha", "amazon", "openings", 14),
+        pytest.param("rollout", "cls", "openings_cls", 6, marks=pytest.mark.hub),
+    ],
 )
 def test_both_curves_can_be_drawn_with_no_data_set(name, task_name, file, cells, command, monkeypatch):
     def offline(*arguments, **options):
@@ -172,7 +179,25 @@ def test_both_curves_can_be_drawn_with_no_data_set(name, task_name, file, cells,
     assert list(tables["rows"].prompt_hash) == [prompt_hash(prompt) for prompt in prompts[:2]] * cells
     check_tables_follow_from_rows(tables, experiment_named(name))
     experiment_named(name).draw(figure := Figure(), tables)
-    assert any(text.get_text().endswith("2 prompts that ship with ctgen") for text in figure.texts)
+    assert figure.axes[0].get_title().endswith("2 prompts that ship with ctgen")
+
+
+@pytest.mark.hub
+def test_the_curve_on_distilgpt2_has_texts_of_full_length(command, monkeypatch):
+    monkeypatch.setattr(rollouts, "READABLE_TOKENS", 2)
+    tables = run(command, "rollout-distilgpt2", "--samples", 2)
+    assert list(tables["summary"].setting) == ["", "0", "3", "10"] and set(tables["rows"].tokens) == {2}
+    check_tables_follow_from_rows(tables, rollouts.READABLE)
+    assert "its own models" in command("reproduce", "rollout-distilgpt2", "--task", "cls")[2]
+
+
+def test_a_rollout_folder_of_short_texts_goes_on_as_it_began(command, task, short):
+    arguments = ["--task", task, "--samples", 2]
+    before = run(command, "rollout-short", *arguments)["rows"]
+    record = Path("out", "run.json")
+    record.write_text(record.read_text().replace('"rollout-short"', '"rollout"'))  # its name in release 0.1.0
+    Path("out/journal/0.jsonl").write_text("\n".join(lines_in("out")[:5]) + "\n")
+    pd.testing.assert_frame_equal(run(command, "rollout", *arguments)["rows"], before)
 
 
 def test_a_helper_process_gets_the_same_options():
@@ -185,7 +210,7 @@ def test_the_paper_preset_uses_its_encoder_as_it_is(command, task, short, folder
     monkeypatch.setitem(TASK_SPECS, "emotion", replace(TASK_SPECS["emotion"], **tiny_models))
     monkeypatch.setattr(presets, "_PAPER", replace(SMALL, ngrams=False))
     summary = run(command, "rollout", "--task", "emotion", "--preset", "paper", "--samples", 2)["summary"]
-    assert set(summary.query("method == 'ppl-mcts'").guide) == {"guide", "calibrated"}
+    assert set(summary.query("method == 'ppl-mcts'").guide) == {"guide"}
     assert (
         "leave out --preset paper"
         in command("reproduce", "guides", "--task", "emotion", "--preset", "paper")[2]
@@ -301,25 +326,41 @@ ADDED_SINCE = {"PPLMCTS": {"ask_every": None}, "MCTSPlus": {"omega": ctgen.MCTSP
 STORED = sorted(path.parent.name for path in (paths.DATA / "results").glob("*/run.json"))
 
 
+def made_by(name):
+    """The folder `rollout` keeps the name that released programs read it by."""
+    return (
+        "rollout-short"
+        if name == "rollout"
+        else Journal(paths.DATA / "results" / name).settings()["experiment"]
+    )
+
+
 def test_every_experiment_has_a_stored_run():
-    assert {Journal(paths.DATA / "results" / name).settings()["experiment"] for name in STORED} == {
-        *EXPERIMENTS
-    }
+    assert set(map(made_by, STORED)) == set(EXPERIMENTS)
 
 
-@pytest.mark.parametrize("name", [name for name in STORED if name != "plangen"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.hub] * ("gpt2" in name))
+        for name in STORED
+        if name not in ("plangen", "detox")
+    ],
+)
 def test_a_stored_run_holds_no_text_and_was_made_by_todays_settings(name):
     tables, stored = course.reproduced(name), Journal(paths.DATA / "results" / name).settings()
     assert set(tables["rows"].select_dtypes(exclude="number")) == {*KEYS, "prompt_hash", "target"}
-    experiment = experiment_named(stored["experiment"])
+    experiment = experiment_named(made_by(name))
     check_tables_follow_from_rows(tables, experiment)
 
-    trials = experiment.all_trials([Setup(task) for task in tables["summary"].task.unique()], None)
+    setups = [experiment.setup(task, "small", "cpu") for task in tables["summary"].task.unique()]
+    trials = experiment.all_trials(setups, int(tables["summary"].samples.max()))
     assert [trial.name for trial in trials] == stored["trials"]
     shown = [cell for trial in trials for cell in trial.cells if experiment.shows(cell)]
     assert list(map(Cell._make, tables["summary"][KEYS].values)) == shown
     for trial in trials:
         today = {**runner.settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
+        today |= {"min_tokens": trial.min_tokens} if trial.min_tokens else {}
         assert ADDED_SINCE.get(today["method"], {}) | stored["methods"][trial.name] == today, trial.name
         assert stored["prompts"][trial.name][0] == trial.samples, trial.name
 
@@ -331,6 +372,7 @@ def test_stored_runs_used_the_shipped_weights_of_every_model_that_ships():
         if task in TASK_SPECS:
             load = ctgen.load_lm if part.endswith("lm") else ctgen.load_guide
             shipped[f"{task} {part}"] = load(manifest.parent, device="cpu").fingerprint
+    shipped["cls finished-text"] = ctgen.load_guide("cls-finished-text", device="cpu").fingerprint
     seen = set()
     for name in set(STORED) - {"plangen"}:
         for model, mark in Journal(paths.DATA / "results" / name).settings()["models"].items():

@@ -169,7 +169,7 @@ those conditions, with our small models. GeDi does not use roll-outs, so it is a
 """
 
 # %%
-curves.rollout(plt.figure(), course.reproduced("rollout"))
+curves.rollout(plt.figure(), course.reproduced("rollout-cls"))
 plt.show()
 
 # %% [markdown]
