@@ -86,8 +86,10 @@ def execute(book: Any) -> tuple[float, float]:
     threading.Thread(target=watch, daemon=True).start()
     metadata = dict(book.metadata)
     try:
-        options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
-        NotebookClient(book, timeout=900, **options).execute(cwd=paths.NOTEBOOKS / "solutions")
+        client = NotebookClient(
+            book, timeout=900, record_timing=False, store_widget_state=False, coalesce_streams=True
+        )
+        client.execute(cwd=paths.NOTEBOOKS / "solutions")
     finally:
         done.set()
     book.metadata = metadata
@@ -122,6 +124,7 @@ def main() -> None:
     parser.add_argument("--keep-outputs", action="store_true", help="do not run: for changes to the prose")
     args = parser.parse_args()
     os.environ.pop("CTGEN_QUICK", None)
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"  # a first download must not enter the stored outputs
     for source in sources():
         if args.lessons and source.name[:2] not in args.lessons:
             continue

@@ -45,12 +45,12 @@ def code_from(lesson: str) -> SimpleNamespace:
     space: dict[str, Any] = {}
     try:
         cells = _kept_cells(Path(name)) or _kept_cells(paths.NOTEBOOKS / name)
-        loud, ctgen.course.check = ctgen.course.check, quietly  # type: ignore[attr-defined]
+        loud, ctgen.course.check = ctgen.course.check, quietly
         try:
             for cell in cells:
                 exec(cell, space)
         finally:
-            ctgen.course.check = loud  # type: ignore[attr-defined]
+            ctgen.course.check = loud
     except Exception as error:
         raise CtgenError(
             f"cannot run your code in {name}: {type(error).__name__}: {first_line(error)}"

@@ -118,7 +118,7 @@ def arrays(ax: Axes) -> None:
     rows["child"] = ("1, 2", "-1, -1", "3, -1", "-1, -1", "-1, -1")  # type: ignore[assignment]
     for y, (name, values) in zip((31, 24, 17, 10), rows.items(), strict=True):
         note(ax, (46, y), name, weight="bold")
-        for column, (value, fill) in enumerate(zip(values, (*fills, "white"), strict=True)):  # type: ignore[call-overload]
+        for column, (value, fill) in enumerate(zip(values, (*fills, "white"), strict=True)):
             ax.add_patch(
                 plt.Rectangle((52 + 9.4 * column, y - 3.5), 9.4, 7, facecolor=fill, edgecolor="#777777")
             )

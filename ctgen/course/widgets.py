@@ -109,10 +109,12 @@ class Playground(Panel):
         self.button = ipywidgets.Button(description="Generate")
         super().__init__(self.prompt, self.target, self.button)
         self.button.on_click(self.run)
-        self.prompt.on_msg(
-            lambda _, message, buffers: message.get("event") == "submit" and self.run()
-        )  # Enter
+        self.prompt.on_msg(self.on_key)
         self.run()
+
+    def on_key(self, box: Any, message: dict[str, Any], buffers: Any) -> None:
+        if message.get("event") == "submit":  # the Enter key
+            self.run()
 
     def run(self, button: Any = None) -> None:
         rows, prompt, target = [], self.prompt.value, self.target.value

@@ -5,8 +5,8 @@ import pandas as pd
 from ctgen import paths
 from ctgen.experiments.trials import Cell
 
-# The points of its two figures that its text and Table 1 give. That at 5 tokens is inferred: the text says that
-# PPL-MCTS is level with GeDi there.
+# The points of its two figures that its text and Table 1 give. That at 5 tokens is inferred: the text says
+# that PPL-MCTS is level with GeDi there.
 ROLLOUT_ACCURACY = {0: 0.89, 5: 0.94, 10: 0.95}
 ROLLOUT_GEDI = 0.94
 ALPHA_ACCURACY = 0.99  # at α = 1
