@@ -24,6 +24,7 @@ _HOMES = {
     "methods.mcts.reference": ["TextbookMCTS"],
     "methods.mcts.selection": ["Children", "puct"],
     "methods.mcts.stopping": ["Rollouts", "Threshold"],
+    "methods.mcts.budget": ["Roots"],
     "methods.mcts.node": ["Node"],
     "plangen.pipeline": ["describe", "PlanGen", "Description"],
     "plangen.reading": ["read_records", "as_record"],

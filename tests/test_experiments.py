@@ -322,7 +322,12 @@ def test_a_journal_refuses_a_second_writer_and_names_a_damaged_line(tmp_path):
 
 
 # Settings that a method gained after a run was stored, with the values that keep that run's results.
-ADDED_SINCE = {"PPLMCTS": {"ask_every": None}, "MCTSPlus": {"omega": ctgen.MCTSPlus.omega}}
+RULES = {"value": None, "enough": None}
+ADDED_SINCE = {
+    "PPLMCTS": {"ask_every": None, **RULES},
+    "MCTSPlus": {"omega": ctgen.MCTSPlus.omega, **RULES},
+    "GeDiMCTS": RULES,
+}
 STORED = sorted(path.parent.name for path in (paths.DATA / "results").glob("*/run.json"))
 
 

@@ -28,6 +28,13 @@ def when_sure(rollouts):
     )
 
 
+def mixed(rollouts):
+    """Reads every field that does not depend on where the root is."""
+    last = rollouts.tokens.gather(1, rollouts.length[:, None] - 1)[:, 0]
+    facts = last + rollouts.tokens.sum(1) + rollouts.remaining + rollouts.steps + rollouts.seed % 5
+    return 0.5 * rollouts.scores[:, -1] + 0.4 * rollouts.scores.mean(1) + 0.013 * (facts % 7)
+
+
 def assert_same_tree(found, expected):
     assert (found.token, found.visits) == (expected.token, expected.visits)
     assert found.value_sum == pytest.approx(expected.value_sum, abs=1e-4)
@@ -50,6 +57,8 @@ def search_settings(draw):
         "rollout_policy": draw(st.sampled_from(["greedy", "sample", "sample-first"])),
         "stop": draw(st.sampled_from([None, when_sure])) if rollout else None,
         "select": draw(st.sampled_from([ctgen.puct, ctgen.puct, parent_first])),
+        "value": draw(st.sampled_from([None, None, mixed])),
+        "ask_every": draw(st.sampled_from([None, 2])),
     }
 
 
@@ -79,10 +88,47 @@ def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, ba
             assert_same_tree(ours, theirs)
 
 
+@given(search_settings(), prompt_lists, st.integers(0, 99), st.integers(1, 3))
+def test_a_budget_rule_ends_a_search_where_the_textbook_does(options, prompts, seed, batch_size):
+    def tokens(method):
+        lm = ctgen.ToyLM.random(3 + seed % 3, seed)
+        return tiny.tokens(
+            ctgen.generate(lm, tiny.hashed, prompts, None, method, max_new_tokens=5, batch_size=batch_size)
+        )
+
+    def fixed(roots):
+        return roots.simulations >= options["iterations"]
+
+    def content(roots):
+        return (roots.leader_value > 0.55) | (roots.simulations * roots.prior[:, 0] > roots.remaining)
+
+    longer = options | {"iterations": 30}
+    assert tokens(ctgen.PPLMCTS(enough=fixed, **longer)) == tokens(ctgen.PPLMCTS(**options))
+    afresh = options | {"select": parent_first, "enough": content}  # so the engine keeps no visits
+    assert tokens(ctgen.PPLMCTS(**afresh)) == tokens(ctgen.TextbookMCTS(**afresh))
+
+
+@pytest.mark.parametrize("method", [ctgen.PPLMCTS, ctgen.TextbookMCTS, ctgen.MCTSPlus])
+@pytest.mark.parametrize(
+    "rule, message",
+    [
+        ({"value": lambda r: r.scores}, "value rule must return one number from 0 to 1"),
+        ({"value": lambda r: r.scores[:, -1] + 1}, "value rule must return one number from 0 to 1"),
+        ({"value": lambda r: r.scores[:, -1] * torch.nan}, "nan"),
+        ({"value": lambda r: None}, "and not None"),
+        ({"enough": lambda r: r.simulations}, "budget rule must return one boolean a search"),
+        ({"enough": 5}, "enough must be a function"),
+    ],
+)
+def test_a_rule_with_a_wrong_answer_is_named(method, rule, message):
+    with pytest.raises(ctgen.CtgenError, match=message):
+        ctgen.generate(ctgen.ToyLM.random(3, 0), tiny.hashed, "a", None, method(**rule), max_new_tokens=3)
+
+
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 @pytest.mark.parametrize("guide_kind", ["classifier", "own head", "other head"])
 @pytest.mark.parametrize(
-    "options", [{}, {"alpha": 0.6, "rollout": 2}, {"rollout": 3, "rollout_policy": "sample"}]
+    "options", [{}, {"alpha": 0.6, "rollout": 2}, {"rollout": 3, "rollout_policy": "sample", "value": mixed}]
 )
 def test_cached_engine_equals_uncached_textbook(architecture, guide_kind, options):
     def run(method, cache):

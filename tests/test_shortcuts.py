@@ -15,7 +15,7 @@ from ctgen.methods.mcts.shortcuts.ahead import SearchAhead
 from ctgen.methods.mcts.shortcuts.doubling import follow, sum_along
 from ctgen.methods.mcts.shortcuts.trails import SearchWithTrails
 from tests import tiny
-from tests.test_search import prompt_lists, when_sure
+from tests.test_search import mixed, prompt_lists, when_sure
 
 
 def searched(kind, method, lm, guide, prompts, length, batch_size, target=None):
@@ -40,6 +40,8 @@ def test_scoring_ahead_changes_nothing(prompts, seed, iterations, children, leng
         rollout=rollout,
         rollout_policy="sample" if seed % 3 == 0 else "greedy",
         stop=(when_sure if seed % 5 else AtRandom()) if ask_every else None,
+        value=data.draw(st.sampled_from([None, mixed])),
+        enough=data.draw(st.sampled_from([None, lambda roots: roots.leader_value > 0.6])),
         ask_every=ask_every,
         return_trees=seed % 2 == 0,
     )

@@ -22,7 +22,7 @@ def describe(
     plan: Annotated[
         str | None, flag("KEY,KEY,...: the facts to tell, in order. [default: predicted]")
     ] = None,
-    method: Annotated[str, flag("greedy, or to mend a text: rerank, ppl-mcts, split or all.")] = "greedy",
+    method: Annotated[str, flag("greedy, or to repair a text: rerank, ppl-mcts, split or all.")] = "greedy",
     beams: Annotated[int, flag("More than 1 writes by beam search. Try 4.")] = 1,
     model: Annotated[Path | None, flag("A folder from `ctgen train webnlg` or `totto`.")] = None,
     device: Annotated[str | None, flag("cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,

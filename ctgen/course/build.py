@@ -72,6 +72,12 @@ def notebook(source: Path, solved: bool, repository: str = REPOSITORY) -> Any:
     )
 
 
+def _is_noise(output: Any) -> bool:
+    """Warnings and progress bars."""
+    data = output.get("data", {})
+    return output.get("name") == "stderr" or (WIDGET_TYPE in data and "%|" in data["text/plain"])
+
+
 def execute(book: Any) -> tuple[float, float]:
     """Run `book` in place. Returns the seconds, and the kernel's peak memory in GB, sampled at 10 Hz."""
     peak, done, start = 0, threading.Event(), time.perf_counter()
@@ -95,7 +101,7 @@ def execute(book: Any) -> tuple[float, float]:
     book.metadata = metadata
     for cell in book.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if not _is_noise(output)]
             for output in cell.outputs:
                 output.get("data", {}).pop(WIDGET_TYPE, None)  # it would point at a kernel that has gone
     return time.perf_counter() - start, peak / 1e9
@@ -124,7 +130,6 @@ def main() -> None:
     parser.add_argument("--keep-outputs", action="store_true", help="do not run: for changes to the prose")
     args = parser.parse_args()
     os.environ.pop("CTGEN_QUICK", None)
-    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"  # a first download must not enter the stored outputs
     for source in sources():
         if args.lessons and source.name[:2] not in args.lessons:
             continue

@@ -84,7 +84,12 @@ def pplm(ax: Axes) -> None:
 def mcts(ax: Axes) -> None:
     """The same tree four times. What a phase does is in colour."""
     titles = ("1. Select", "2. Expand", "3. Roll out, and score", "4. Back up")
-    captions = ("follow the best\nPUCT score", "add one child", "", "add the score to\nthe whole path")
+    captions = (
+        "follow the best\nPUCT score",
+        "list the children,\nand visit a new one",
+        "",
+        "add the score to\nthe whole path",
+    )
     for phase, (title, caption) in enumerate(zip(titles, captions, strict=True)):
         x, on_path = 12 + 25 * phase, BLUE if phase in (0, 3) else GREY
         note(ax, (x, 35), title, weight="bold")

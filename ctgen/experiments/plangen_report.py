@@ -221,7 +221,7 @@ def draw(figure: Figure, tables: Tables) -> None:
         _bars(steered, few, "follows", "decoding", 0.17)
         quality.set(title=f"BLEU, {categories} categories", xlabel="plan")
         following.set(title="In order, with every value", xlabel="plan", ylim=(0, 1))
-        steered.set(title="The same after RL, when mended", xlabel="plan, of three keys or more", ylim=(0, 1))
+        steered.set(title="The same, with guided decoding", xlabel="plan, of three keys or more", ylim=(0, 1))
     legend = {name: bar for ax in grid[0] for bar, name in zip(*ax.get_legend_handles_labels(), strict=True)}
     legend.pop("greedy", None)  # those bars are the texts after RL, and have their colour
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=6)

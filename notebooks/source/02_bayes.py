@@ -199,7 +199,7 @@ captions = {}
 
 def grow(words, p):
     node = ctgen.Node(toy.words.index((prompt + words)[-1]), p, 1, prefix_value(words, prior, p_guide))
-    captions[id(node)] = f"p {p:.2f}, now {positive(words):.2f}\noutlook {node.value:.2f}"
+    captions[id(node)] = f"p {p:.2f}, now {positive(words):.2f}\nvalue {node.value:.2f}"
     if words[-1:] != ("<end>",):
         following = toy.next_word(prompt + words).items()
         node.children = [grow((*words, word), q) for word, q in following if (word, q) != ("<end>", 1)]

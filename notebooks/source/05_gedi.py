@@ -402,8 +402,8 @@ for lm_weight in (1, 0.7, 0.3, 0.1, 0):
 _, ax = plt.subplots(figsize=(7, 3.2))
 ax.plot(*zip(*measured.values()), "o-", color=course.COLOURS["blue"])
 for lm_weight, point in measured.items():
-    ax.annotate(f"λ = {lm_weight}", point, (8, -10), textcoords="offset points")
-ax.set(xscale="log", xlabel="perplexity of held-out texts", ylabel="mean P(true class | text)")
+    ax.annotate(f"λ = {lm_weight}", point, (6, 6 if lm_weight < 0.2 else -14), textcoords="offset points")
+ax.set(xlabel="perplexity of held-out texts", ylabel="mean P(true class | text)")
 ax.margins(0.15)
 plt.show()
 course.claim(measured[0.3][1] > measured[1][1], "the class loss makes the true class likelier")

@@ -4,8 +4,8 @@ r"""
 
 **So far we have changed the model's output. What if we change what it remembers?**
 
-After this lesson you can steer an LM by gradient descent on its cache, and say what the step size buys and
-what it costs. You write the whole PPLM step. The core takes 50 minutes. It builds on the cache of lesson 01.
+After this lesson you can steer an LM by gradient descent on its cache, and say how the step size trades
+control for fluency. You write the whole PPLM step. The core takes 50 minutes. It builds on the cache of lesson 01.
 """
 
 # %% tags=["varies"]
@@ -82,7 +82,7 @@ bag_loss = course.check("bag_loss", bag_loss)
 
 # %% [markdown]
 r"""
-Left alone, descent would pile everything on the bag, whatever the grammar needs. A second term holds $q$ near
+With this loss alone, gradient descent would give the bag all the probability, and ruin the grammar. A second term holds $q$ near
 $p$. It is the Kullback-Leibler (KL) divergence, which is 0 when they are equal:
 
 $$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}$$
@@ -90,7 +90,7 @@ $$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}
 ## The step
 
 The gradient $g$ varies hugely in size from layer to layer and from token to token, so no one learning rate
-would suit. PPLM divides by its norm, for each layer apart:
+would suit. PPLM divides by its norm, separately for each layer:
 
 $$\Delta \leftarrow \Delta - \eta \, \frac{g}{\lVert g \rVert^{\gamma}}$$
 
@@ -98,6 +98,7 @@ With $\gamma = 1$ every step has length $\eta$, the *step size*. With $\gamma = 
 weak gradient makes a longer step than a strong one.
 
 In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours.
+You may assume that no gradient is zero. The library adds a tiny number to the norm for that case.
 
 ### Exercise: the normalised step (core, 7 min)
 
@@ -164,12 +165,12 @@ cache with one more position.
 To choose one token, PPLM does this:
 
 1. Repeat three times:
-   - Run the LM, and compute each text's loss: the bag's loss + 0.01 · KL.
+   - Run the LM, and compute each text's loss: the bag's loss + 0.01 · KL. Ignore the longer cache in these runs.
    - Take the gradient of the *sum* of the losses with respect to each layer of the cache.
    - Set the gradient to 0 at all but the last five positions. That keeps the older context as it was.
    - Add your normalised step, with $\gamma = 1.5$, to each layer.
 2. Run the LM once more, on the moved cache.
-3. Fuse that $\log q$ with $\log p$, with $\beta = 0.85$.
+3. Fuse that $\log q$ with $\log p$, with $\beta = 0.85$. Return the result, and the longer cache of that last run.
 
 ### Exercise: one token of PPLM (core, 18 min)
 
@@ -311,8 +312,8 @@ course.table(["step size", "text"], [(str(size), prompts[0] + texts[0]) for size
 
 # %% [markdown]
 r"""
-Eight texts a point give only the outline, but it is the usual one: too small a step does little, and too
-large a step breaks the text.
+With eight texts for each step size, the curves are rough. But their shape is the usual one: too small a step does
+little, and too large a step breaks the text.
 
 ## A classifier as the loss
 

@@ -5,8 +5,9 @@ r"""
 **The guide cannot tell us how a text will end. Can we find out by trying?**
 
 After this lesson you have written all of PPL-MCTS in plain Python, with roll-outs, and steered distilgpt2 with it.
-The name stands for *plug and play language by Monte Carlo tree search*. The four parts take 30 minutes, and the
-whole search 35 more. The lesson builds on lesson 02, and `worksheet.md` has the first simulations to do on paper.
+The name stands for *plug and play language by Monte Carlo tree search*, and "the paper" is that of Chaffin, Claveau
+and Kijak (2022). The four parts take 30 minutes, and the whole search 35 more. The lesson builds on lesson 02.
+`worksheet.md`, in the lessons' folder, has the first simulations to do on paper.
 """
 
 # %% tags=["kept"]
@@ -25,7 +26,7 @@ toy, toy_guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
 
 # %% [markdown]
 r"""
-## Spend the tries where they matter
+## Search only where it matters
 
 In lesson 02, "the film was *fine*" had the best score, and "*truly*" had the best future. To see that, we
 summed over the whole tree. A real tree is too large, but most of it is not worth a look: either the LM finds
@@ -35,8 +36,8 @@ it implausible or the guide dislikes it.
 token. One **simulation** has four steps:
 
 1. **Select.** Walk down from the root, always to the most promising child.
-2. **Expand.** The walk ends at a child that has never been visited, which now joins the tree. We list a node's
-   children only when a walk has to pass through it, since that costs a run of the LM.
+2. **Expand.** If the walk must leave a node that has no children yet, run the LM to list them. The walk ends at
+   a child that has never been visited. We call that child the *new node*, and say that the tree *grows* by it.
 3. **Roll out.** Let the LM write on from the new node for a few tokens, or none. The guide scores that text.
 4. **Back up.** Add the score to every node on the path.
 """
@@ -68,7 +69,7 @@ $$\underbrace{\frac{s}{n}}_{\text{what we have seen}} \;+\;
 \underbrace{c_\text{puct}\; P\; \frac{\sqrt N}{1 + n}}_{\text{what we might be missing}}$$
 
 where $N$ is 1 plus the visits of all the children. A visit to a child shrinks its bonus, and a visit to a
-sibling raises it slowly, so no child is ignored for ever. The bonus is proportional to the prior. That is how
+sibling raises it slowly, so with enough simulations every child is tried. The bonus is proportional to the prior. That is how
 the LM keeps the text fluent: an implausible token waits a very long time for its first try.
 
 Take $c_\text{puct} = 3$, after one visit each to "dull" and "fine", so that $N = 3$:
@@ -202,11 +203,12 @@ The search needs only three things from the models. We collect them in a `proble
 | `problem.score(tokens)` | The guide's probability of the target, as a float |
 | `problem.ends(tokens)` | Whether the text is finished, by the end token or by the length limit |
 
-Now put your four functions together. Start from `root = Node(text[-1], prior=1.0, visits=1)`. In each simulation:
+Now put your four functions together. Start from `root = Node(text[-1], prior=1.0, visits=1)`. Every node's first visit
+only creates it, and the root is no exception. So no walk stops at the root. In each simulation:
 
 1. Start a path at the root. Go on down while the last node *has been visited* and its text is *not finished*.
-2. To go down one step, first expand the node with $k = 50$ if it has no children yet. Then take the child with the
-   highest PUCT score. On a tie take the first, as `max` does.
+2. To go down one step, first set `node.children = expand(..., 50)` if it has no children yet. Then take the child with
+   the highest PUCT score. On a tie take the first, as `max` does.
 3. Roll out from the text at the end of the path, score the result, and back that score up the whole path.
 
 A node that ends the text is never expanded. A simulation that reaches it scores it again.
@@ -224,7 +226,7 @@ visits of the node's children. Build `tokens` with `+`, so that the caller's `te
 
 # %% tags=["kept"]
 def search(text, problem, simulations, c_puct, rollout):
-    """The root Node of the tree behind the token after `text`. Roll-outs have up to `rollout` tokens."""
+    """Search for the token after `text` -> the root Node. Roll-outs have up to `rollout` tokens."""
     # BEGIN SOLUTION
     root = Node(text[-1], prior=1.0, visits=1)
     for _ in range(simulations):
@@ -247,7 +249,7 @@ search = course.check("search", search)
 
 # %%
 def as_problem(lm, guide, target, limit, penalty=1.0):
-    """No text grows past `limit` tokens. `cache` makes sure that no model sees the same text twice."""
+    """No text grows past `limit` tokens. `functools.cache` remembers each answer of a model."""
 
     @cache
     def next_probs(tokens):
@@ -302,7 +304,7 @@ r"""
 
 $c_\text{puct}$ sets the balance between the two models. Move it. When it is small, the first child with a
 decent score takes every visit, and the others are never tried. When it is large, the scores hardly matter.
-What do the shares of the visits come to equal?
+At the largest value, compare the shares of the visits with the priors.
 """
 
 
@@ -396,8 +398,8 @@ the α score of lesson 03; ours is the case $\alpha = 1$, which the paper uses.
   training.
 
 **Where it fails.** An unvisited child has value 0, so a child that scores near 1 can keep its siblings from
-ever being tried. A good search also finds the guide's mistakes: a high score is the guide's opinion, and no
-more. And it is slow, at a pass of each model for every simulation. The next lesson fixes that.
+being tried in the simulations that we run. A good search also finds the guide's mistakes: a high score is the guide's opinion, and no
+more. And it is slow, since each simulation runs the guide once and the LM several times. The next lesson fixes that.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL. Silver et al. (2017), *Mastering the Game of Go Without Human

@@ -5,7 +5,7 @@ r"""
 **How much faster can the search be, if it must write exactly the same tokens?**
 
 In this lesson you rewrite lesson 07's whole search with tensors, roll-outs included, so that it runs many prompts
-at once and uses a GPU if you have one. Then you give it a cache, and prove which simulations it can skip. The three
+at once and uses a GPU if you have one. Then you give it a cache, and skip the simulations that cannot change a token. The three
 parts take 45, 45 and 40 minutes.
 
 We make one change at a time. After each, we check that the tokens are the same, and we time it. The timings use a
@@ -45,7 +45,10 @@ reads it from that lesson's notebook in this folder, so save that notebook first
 there gets its reference solution.
 
 ctgen's models take a batch of texts as a `Texts`. It has `tokens` [B, T] and `lengths` [B], and whatever lies past a
-row's length is ignored.
+row's length is ignored. A `Reader` runs the LM on such batches, and `Reader(lm, 0)` is one with no cache.
+`guide.open(reader)` gives a function from a batch to the guide's log-probabilities, which we call `judge`.
+
+For this first timing we leave out lesson 07's `functools.cache`, so the models answer every question afresh.
 """
 
 # %% tags=["varies"]
@@ -111,7 +114,7 @@ The simulations of one tree cannot share a pass, since each depends on the score
 prompts have nothing to do with each other. So we run $B$ trees side by side, one simulation each, and send
 their $B$ new nodes to the models together.
 
-### A tree without pointers
+### A tree as tables
 
 Give every node a number. Then each field of `Node` becomes a table, with a row for each prompt and a column for
 each node. A pointer to a node becomes that node's number.
@@ -313,15 +316,16 @@ r"""
 ### One simulation, in every tree
 
 `tree` holds the tables above, the number `tree.c_puct`, and one function that runs the models:
-`tree.grow(tree, b, parent, new, tokens)`. For the rows `b`, it puts the text of `parent` and one more token in column
-`new`. It rolls out, and fills in that column's `score`, `ends`, `child_token` and `prior`. `b`, `parent` and `tokens`
-are tensors of one length, and `new` is an int. Everything else is your part:
+`tree.grow(tree, b, parent, new, token)`. `b` [R] holds the numbers of the rows that grow, `parent` [R] a column for
+each, and `token` [R] a token for each. `new` is an int. The function puts the parent's text and that token in column
+`new`. It rolls out, and fills in that column's `score`, `ends`, `child_token` and `prior`. So it also expands the new
+node at once. Everything else is your part:
 
 1. **Select.** Look up the `visits` and `value_sum` of every child, as [B, M, K]. `puct_scores` and `argmax` give
-   each node's best child $k$, and `tree.child` gives that child's column. `descend` then finds each row's last node.
-2. **Expand.** A row grows if it is active and its last node does not end the text. For those rows, write `new` into
-   `tree.child`, write the last node into `tree.parent`, and call `tree.grow` with the best child's token. Do not call
-   it if no row grows.
+   the index `best` of each node's best child, and `tree.child` gives that child's column. `descend` then finds each row's last node.
+2. **Grow.** A row grows if it is active and its last node does not end the text. For one such row `b`, that means
+   `child[b, last, best[b, last]] = new` and `parent[b, new] = last`. Then call `tree.grow` once for all those rows,
+   with each best child's token. Do not call it if no row grows.
 3. **Back up.** The leaf is `new` in the rows that grew, and the last node in the others. In the active rows, add one
    visit and the leaf's `score` to every node on its path.
 
@@ -369,12 +373,13 @@ simulate = course.check("simulate", simulate)
 r"""
 ### From token to token
 
-A row is *writing* while its root does not end the text. Repeat these steps while any row is writing:
+A row is *writing* while its root does not end the text. Set `new = 1` once, at the start, and never reset it. Then
+repeat these steps while any row is writing:
 
 1. Unless `keep` is true, start a fresh tree in *every* row: set the root's `child` to -1, and its `visits` to 1.
    Part 3 will use `keep`.
-2. A row is active if it is writing and `goes_on(tree)` is true for it. Simulate for as long as any row is active.
-   The first simulation uses column 1, and the count never starts again.
+2. A row is active if it is writing and `goes_on(tree)` is true for it. For as long as any row is active, call
+   `simulate(tree, active, new)` and add 1 to `new`.
 3. In the rows that are writing, make the most visited child the root. Then set the `parent` of every root to -1.
 
 ### Exercise: the loop over tokens (core, 12 min)
@@ -418,7 +423,7 @@ write_all = course.check("write_all", write_all)
 # %% [markdown]
 r"""
 What is left is to make the tables and to run the models. Read `evaluate`, which calls your roll-out. You can ignore
-`slots`, `cache` and `early` until part 3.
+`slots`, `cache` and `early` until part 3. `settings.iterations` is the library's name for the number of simulations.
 
 **Predict:** with 16 prompts in a batch, will this be 16 times as fast?
 """
@@ -698,7 +703,8 @@ course.claim(written == [result.token_ids for result in results], "these are ctg
 r"""
 ## Read the library's version
 
-The library's search is in `ctgen/methods/mcts`. It has the same tables and the same letters. Here are the two
+The library's search is in `ctgen/methods/mcts`. It has your tables and a few more. It keeps `score` as a
+logarithm, in `log_guide`. Here are the two
 functions that do the work of your `descend`, `on_path` and back-up. `b` lists the rows that are being served.
 """
 
@@ -716,14 +722,14 @@ Open the files in this order, and answer one question about each.
 | File | Your code | Question |
 |---|---|---|
 | `tree.py` | `new_trees`, `child_slots` | You computed `step` in every simulation. The library stores it. When can it change? |
-| `simulation.py` | `descend`, `on_path`, `simulate` | `follow` gives the node where a walk from each node would stop. Why is `stops == last` the path? |
+| `simulation.py` | `descend`, `on_path`, `simulate` | `follow`, in `shortcuts/doubling.py`, gives the node where a walk from each node would stop. Why is `stops == last` the path? |
 | `rollout.py` | `roll_out_all` | It adds one token, and has no loop. Where is the loop? |
 | `choice.py` | `lead_is_safe`, `most_visited` | Why does `move_root` free columns, when you did not? |
 | `search.py` | `write_all` | Your rows wait for each other at every token. What does a row wait for here? |
 
 ## What you learned
 
-- A batch of trees is a few tables of numbers, and a loop over nodes becomes a loop over depth.
+- A batch of trees is a few tables of numbers, and each pass of a loop moves one level in all the trees.
 - One slot for each node gives the tree a cache.
 - PUCT looks only below a node. So a kept subtree is the start of the next search, and a safe lead can end this one.
   Neither changes a token.

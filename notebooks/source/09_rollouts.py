@@ -24,6 +24,7 @@ from ctgen.guides.head import HeadGuide
 course.start()
 task = ctgen.load_task("amazon")
 lm, whole_guide, oracle = task.lm(), task.guide(), task.guide("oracle")
+# The task's guide is a transformer and a table of word counts. We keep only the transformer.
 guide = HeadGuide(whole_guide.backbone, whole_guide.weight, whole_guide.bias, whole_guide.labels)
 lesson_08 = course.code_from("08_batched")  # your search, from its saved notebook
 
@@ -38,7 +39,7 @@ roll-out writes a few more tokens, and asks the guide then.
 ## The experiment
 
 A curve needs hundreds of texts, so we use the small LM for product reviews, and only measure what it writes. The guide
-is a small transformer. We run your search with roll-outs of 0, 3 and 10 tokens.
+is a small transformer, and the oracle counts words and pairs of words. We run your search with roll-outs of 0, 3 and 10 tokens.
 
 Every run gets the same prompts and targets. Some prompts are hard for all of them. So we look at each prompt's own
 *gain* over no roll-out, and the differences between prompts cancel. Such a comparison is called **paired**.
@@ -47,7 +48,7 @@ Every run gets the same prompts and targets. Some prompts are hard for all of th
 
 <details><summary>Hint</summary>
 
-Stack the outcomes into an array with a row for each length. Subtracting the first row broadcasts.
+Stack the outcomes into a NumPy array with a row for each length. Subtracting the first row broadcasts.
 
 </details>
 """
@@ -55,7 +56,7 @@ Stack the outcomes into an array with a row for each length. Subtracting the fir
 
 # %%
 def gains(outcomes, lengths):
-    """`outcomes(length)` is an array [prompts] -> each prompt's gain over `lengths[0]`, [lengths, prompts]."""
+    """`outcomes(length)` is a NumPy array [prompts] -> their gains over `lengths[0]`, [lengths, prompts]."""
     # BEGIN SOLUTION
     rows = np.array([outcomes(length) for length in lengths])
     return rows - rows[0]
@@ -133,7 +134,7 @@ did. That share is the $p$-value of a **sign-flipping test**. It assumes nothing
 
 # %%
 def flip_test(differences, signs):
-    """Arrays of paired differences [n] and of random signs, ±1, [R, n] -> a two-sided p-value."""
+    """NumPy arrays of paired differences [n] and of random signs, ±1, [R, n] -> a two-sided p-value."""
     # BEGIN SOLUTION
     flipped = (signs * differences).mean(1)
     return (abs(flipped) >= abs(differences.mean())).mean()
@@ -151,7 +152,8 @@ for run, outcomes in {"yours": judged, "stored": stored}.items():
     }
     for name, gain in measures.items():
         p_values[run, name] = flip_test(gain, np.random.default_rng(0).choice([-1, 1], (5000, len(gain))))
-        table.append([run, len(gain), name, f"{gain.mean():+.3f}", f"{p_values[run, name]:.4f}"])
+        p = f"{p_values[run, name]:.4f}" if p_values[run, name] else "under 1 in 5,000"
+        table.append([run, len(gain), name, f"{gain.mean():+.3f}", p])
 course.table(["run", "prompts", "measure", "gain at 10 tokens", "p"], table)
 
 # %%
@@ -165,7 +167,7 @@ probability uses every pair, and usually shows an effect with fewer prompts.
 ## The paper's own conditions
 
 The paper's curve is for **CLS**, a data set of French product reviews, with texts of 137 tokens. Here is our run under
-those conditions, with our small models. GeDi does not use roll-outs, so it is a level line.
+those conditions, with our small models. GeDi does not use roll-outs, so it is a horizontal line.
 """
 
 # %%
@@ -195,8 +197,9 @@ plt.show()
 
 # %% [markdown]
 r"""
-A roll-out is a way to search better, and it removes over half of the search errors. It removes only a quarter of the
-guide errors, since the guide that was wrong also reads the roll-out.
+Each kind falls by about 0.03, so each gives half of the gain. But that is over half of the search errors, and only a
+quarter of the guide errors. A roll-out finds texts that the guide likes *more*, and the oracle rejects those less
+often. It cannot remove the guide's real mistakes, since the same guide reads the roll-out.
 
 A guide's **confidence** matters too. A guide is **calibrated** if about nine in ten of the texts to which it gives 0.9
 are in that class. Fine-tuned BERTs are usually more confident than that. We can change a guide's confidence by
@@ -255,7 +258,7 @@ course.explore(show, "factor", [1, 2, 4, 8, 16])
 
 # %% [markdown]
 r"""
-PUCT adds the value to an exploration term of a few tenths. Values that differ in the third decimal place cannot
+PUCT adds the value to a bonus of a few tenths. Values that differ in the third decimal place cannot
 change its choice, and then it follows the LM. So an overconfident guide stops steering as soon as it is satisfied,
 even if the text is barely on target. In the stored study, multiplying the logits by 4 lowers the accuracy on CLS from
 0.91 to 0.83. Before you pay for roll-outs, calibrate your guide.
@@ -264,6 +267,9 @@ even if the text is barely on target. In the stored study, multiplying the logit
 
 The paper's Table 1 compares fifteen methods on three data sets. Here is our run on CLS, where each method may end its
 text when it likes. A good method is high and to the left.
+
+Variants of one method share a marker. The CC-LM and GeDi each have two, with and without the class loss. Re-ranking has
+three proposers, which are nucleus sampling, beam search and beam sampling. Each has the three choosers of lesson 03.
 """
 
 # %%
@@ -291,7 +297,7 @@ measures, and better on one. Those that nothing beats form the **frontier**, and
 
 # %%
 def frontier(accuracy, cost):
-    """Arrays [methods], where a lower cost is better -> booleans, true where nothing beats the method."""
+    """NumPy arrays [methods]; a lower cost is better -> booleans, true where nothing beats the method."""
     # BEGIN SOLUTION
     no_worse = (accuracy >= accuracy[:, None]) & (cost <= cost[:, None])
     better = (accuracy > accuracy[:, None]) | (cost < cost[:, None])
@@ -307,34 +313,38 @@ for name, table in tables.items():
     own, ranks = table["summary"].query("targets == 'own'"), table["ranks"].query("targets == 'own'")
     best = own[frontier(own.accuracy.to_numpy(), own.perplexity.to_numpy())].sort_values("perplexity")
     search = own.query("method == 'ppl-mcts'").iloc[0]
-    rows.append([name, search.accuracy, search.paper_accuracy, ranks.spearman.item(), "; ".join(best.name)])
-course.table(["task", "PPL-MCTS", "in the paper", "rank correlation", "frontier, most fluent first"], rows)
+    figures_of_search = search.accuracy, search.paper_accuracy, search.self_bleu
+    rows.append([name, *figures_of_search, ranks.spearman.item(), "; ".join(best.name)])
+columns = ["task", "PPL-MCTS's accuracy", "in the paper", "its Self-BLEU", "rank correlation"]
+course.table([*columns, "frontier, most fluent first"], rows)
 
 # %% [markdown]
 r"""
+The task *emotion* has short messages with six emotions. The last column uses the paper's names. "Classloss" means with
+the class loss, and a name such as "Beam - First true" is a proposer and a chooser. So "Sampling - Argmax" is the best of
+50 samples. The rank correlation compares our order of the methods with the paper's, and 1 would be the same order.
+
 PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks, and no method that is as accurate is more
 fluent. But its Self-BLEU is 0.84 to 0.98, so it is also among the most repetitive. It keeps to the LM's likeliest
 tokens, and a small LM has few favourite sentences. Beam search has the same fault, and leaves the guide almost
 nothing to choose from. GeDi is the most accurate and costs little, but needs a model trained for it. Best of 50
 samples is the most varied of the accurate methods, and about as fluent as the unguided LM.
 
-The rank correlation compares our order of the methods with the paper's, and 1 would be the same order.
-
-The third data set, *emotion*, has short messages with six emotions. There, a prompt that names a feeling settles its own class, so the
-paper's targets make every method look better: even the unguided LM scores 0.42. With targets assigned evenly it scores
-0.17, and PPL-MCTS falls from 0.80 to 0.58.
+As in the paper, each prompt is the start of a real text, and its target is that text's label. So the prompt often
+decides the class before a token is written, and every method looks better. `docs/results.md` shows how much: on
+*emotion*, with targets assigned evenly, PPL-MCTS falls from 0.80 to 0.58.
 
 ## Class activity: ask some readers
 
 Oracles cannot tell whether a text makes sense, so the paper also asked people. They rated 50 shuffled texts of
-each of four methods, from 1 to 5:
+each of four methods, from 1 to 5. **Polarity** is how positive a text is, and readability is how natural it is:
 
 | The paper's raters | GeDi, class loss | PPL-MCTS | PPLM | Re-ranking |
 |---|---|---|---|---|
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-Do the same with texts from distilgpt2, which unlike the small models' can be read. One person sets `students`
+Do the same with texts from distilgpt2, since those of the small models are hard to read. One person sets `students`
 and runs the next cell, which writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
 Fill yours in alone, in any spreadsheet program, and put it back in the folder. Then run the cell after.
 """
@@ -352,15 +362,15 @@ else:
 
 # %% [markdown]
 r"""
-Polarity is turned round for negative targets, so that 5 always means on target. Each method is compared with
+Polarity is reversed for negative targets, so that 5 always means on target. Each method is compared with
 PPL-MCTS by a $t$-test on the texts' mean ratings, paired by prompt. Read the last column first. It is
 Krippendorff's $\alpha$, which is 1 when raters agree on every text and 0 when they agree by chance only. If it
-is low, the class has not agreed on what the scale means, and that is worth discussing before the means are.
+is low, the class has not agreed on what the scale means. Discuss that before you compare the methods.
 
 ## What you learned
 
 - Compare methods on the same prompts, and test the paired differences.
-- Roll-outs fix search errors. They do little for guide errors, and they cannot help if ten tokens hardly change
+- Roll-outs remove most search errors, and leave most guide errors. They cannot help if ten tokens hardly change
   the guide's score.
 - A guide's confidence matters to a search, though it changes no label.
 - Accuracy alone does not rank methods: fluency, variety and cost pull in different directions.

@@ -17,7 +17,6 @@ import torch
 
 import ctgen
 from ctgen import course
-from ctgen.experiments import plangen_report
 
 course.start()
 models = ctgen.PlanGen()
@@ -290,7 +289,10 @@ reference. RL is the reinforcement learning described above.
 """
 
 # %%
-plangen_report.draw(plt.figure(), course.reproduced("plangen"))
+cells = course.reproduced("plangen")["summary"].query("training == 'rl' and plan != 'reversed'")
+whole = cells.query("records == 'all' and decoding == 'greedy' and plan != 'shuffled'")
+series = {name: own.bleu.tolist() for name, own in whole.groupby("categories")}
+course.bars(list(whole.plan.unique()), series, xlabel="plan", ylabel="BLEU", title="A plan raises BLEU")
 plt.show()
 
 # %% [markdown]
@@ -299,7 +301,18 @@ Both. On seen categories a predicted plan adds two to four points of BLEU, and a
 On unseen ones BLEU is some twenty points lower, and the predicted plan's gain cannot be told from zero. The paper
 finds that RL raises quality too. Our short RL hardly moves BLEU; but its texts follow their plans more often.
 
-A shuffled plan is the hard case, and is given only to records of three facts or more. Greedy decoding follows
+A shuffled plan is the hard case. It is given only to records of three facts or more.
+"""
+
+# %%
+shuffled = cells.query("records == 'guided' and plan == 'shuffled'")
+series = {name: own.follows.tolist() for name, own in shuffled.groupby("categories")}
+course.bars(list(shuffled.decoding.unique()), series, ylabel="share of texts that follow a shuffled plan")
+plt.show()
+
+# %% [markdown]
+r"""
+Greedy decoding follows
 about two in three, and the guide lifts that to about four in five. Splitting does a little better than either
 search, and reads like a list. `method="all"` tries the three in turn, and follows nine in ten.
 

@@ -188,6 +188,7 @@ SLIPS = {
     "search": [
         ("roll_out(tokens, rollout,", "roll_out(tokens, 0,", "after its roll-out"),
         ("total = 1 + ", "total = 9 + ", "is wrong"),
+        ("back_up(path,", "back_up(path[1:],", "answer.visits should be"),
     ],
     "ppl_mcts": [
         ("root.most_visited()", "max(root.children, key=lambda c: c.value)", "most visited"),
@@ -198,12 +199,13 @@ SLIPS = {
         ("tokens.clone(), l", "tokens, l", "changes its arguments"),
     ],
     "simulate": [
-        (" & active[:, None]", "", "table `visits`"),
+        (" & active[:, None]", "", "arguments[0].visits[1][0] should be"),
         ("active & ~tree.ends[rows, last]", "active", "gets no child"),
     ],
     "write_all": [
         ("tree.parent[rows, tree.root] = -1", "pass", "no parent"),
         ("if not keep", "if False", "bare root"),
+        ("column += 1", "column = 1", "holds a node already"),
     ],
     "best_of": [("[:, :n]", "", "first n"), ("argmax", "amax", "where they are")],
     "rlhf_objective": [("- beta", "+ beta", "penalty"), ("beta * kl", "kl", "β is missing")],

@@ -16,6 +16,7 @@ from ctgen.backend.devices import pick_device
 
 Function = Callable[..., Any]
 CPU = torch.device("cpu")
+LONG = 300  # characters of an answer
 DEVICE_ADVICE = (
     "Your function is right on the CPU, but this lesson's tensors are on {}. Give each new tensor the device "
     "of an argument, as in `torch.arange(n, device=x.device)`, and use torch in place of NumPy."
@@ -72,16 +73,26 @@ class Exercise:
         )
         if theirs is None:
             return "Your function returned nothing. Is a `return` missing?"
-        if self.in_place and isinstance(ours[0], dict):  # show only the first field that differs
-            field = next((name for name in ours[0] if not _same(ours[0][name], theirs[0].get(name))), None)
-            if field:
-                wrong = f"{named or 'The answer is wrong.'} Afterwards, the table `{field}`"
-                right, found_there = _brief(ours[0][field]), _brief(theirs[0].get(field))
-                return f"{wrong}\n  should be {right}\n  but is    {found_there}"
+        if len(str(ours)) > LONG:  # too much to compare by eye
+            where = _first_difference(theirs, ours, "arguments" if self.in_place else "answer")
+            return f"{named or 'The answer is wrong.'}\n  {where}"
         if _shape(theirs) != _shape(ours):
             named = f"The shape is {_shape(theirs)}, and should be {_shape(ours)}. {named}".strip()
         example = f"given    {_brief(_plain(case))}\n  expected {_brief(ours)}\n  but got  {_brief(theirs)}"
         return f"{named or 'The answer is wrong.'}\n  {example}"
+
+
+def _first_difference(found: Any, expected: Any, place: str) -> str:
+    """Names the first entry that differs, or the first part that has another shape."""
+    if _shape(found) != _shape(expected):
+        return f"{place} has the shape {_shape(found)}, and should have {_shape(expected)}"
+    if type(found) is type(expected) and isinstance(expected, list | dict):
+        for key in expected if isinstance(expected, dict) else range(len(expected)):
+            part = found.get(key) if isinstance(found, dict) else found[key]
+            if not _same(part, expected[key]):
+                inner = f"{place}.{key}" if isinstance(key, str) else f"{place}[{key}]"
+                return _first_difference(part, expected[key], inner)
+    return f"{place} should be {_brief(expected)}, but is {_brief(found)}"
 
 
 def _kind(value: Any) -> str:

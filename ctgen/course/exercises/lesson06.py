@@ -39,16 +39,18 @@ def pplm_step(
     window: int = 5,
     kl: float = 0.01,
     steps: int = 3,
+    slip: str = "",
 ) -> tuple[Tensor, list[Tensor]]:
     movable = torch.arange(past[0].shape[3], device=log_p.device)[:, None] >= past[0].shape[3] - window
     for _ in range(steps):
         past = [layer.detach().requires_grad_() for layer in past]
         log_q = run(past)[0]
-        loss = bag_loss(log_q, bag) + kl * (log_q.exp() * (log_q - log_p)).sum(1)
+        first, second = (log_p, log_q) if slip == "reversed" else (log_q, log_p)
+        loss = bag_loss(log_q, bag) + kl * (first.exp() * (first - second)).sum(1)
         pairs = zip(past, torch.autograd.grad(loss.sum(), past), strict=True)
         past = [layer.detach() + pplm.normalised_step(g * movable, step_size, 1.5) for layer, g in pairs]
-    log_q, past = run(past)
-    return fuse(log_q, log_p, 0.85), past
+    log_q, longer = run(past)
+    return fuse(log_q, log_p, 0.85), past if slip == "short" else longer
 
 
 EXERCISES = {
@@ -92,6 +94,10 @@ EXERCISES = {
                 pplm_step, window=7
             ),
             "The KL term is missing from the loss.": partial(pplm_step, kl=0),
+            "The KL term is reversed. Weight the sum by q, and not by p.": partial(
+                pplm_step, slip="reversed"
+            ),
+            "Return the longer cache, from the last run of the LM.": partial(pplm_step, slip="short"),
             "You took one step. Take three, each with a new gradient.": partial(pplm_step, steps=1),
         },
     ),

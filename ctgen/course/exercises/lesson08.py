@@ -103,6 +103,10 @@ def write_all(tree: Any, goes_on: Any, keep: bool, cut: bool = True) -> None:
 
 def _grow(tree: Any, b: Tensor, parent: Tensor, new: int, tokens: Tensor) -> None:
     """Made-up models. The text of row b ends after b + 1 tokens."""
+    if b.dtype == torch.bool:
+        raise TypeError("tree.grow takes row numbers, and not a mask")
+    if new < 1 or tree.lengths[b, new].any():
+        raise ValueError(f"column {new} holds a node already. Each simulation needs a new column")
     tree.lengths[b, new] = tree.lengths[b, parent] + 1
     tree.ends[b, new] = tree.lengths[b, new] > b
     tree.score[b, new] = ((5 * tokens + 3 * b + 2 * tree.lengths[b, new]) % 7).double() / 7

@@ -51,6 +51,9 @@ EXERCISES = {
         [(np.array([1.0, 1, 0, 1, -1]), _SIGNS), (np.array([-0.5, -2, 0.25, -1, -4]), _SIGNS)],
         {
             "That is one-sided. Compare absolute values.": lambda d, s: ((s * d).mean(1) >= d.mean()).mean(),
+            "Adding 1 above and below is a common variant. Here, return the plain share.": (
+                lambda d, s: (len(s) * flip_test(d, s) + 1) / (len(s) + 1)
+            ),
             "A flip that ties with the observed mean counts too. Use >=.": (
                 lambda d, s: (abs((s * d).mean(1)) > abs(d.mean())).mean()
             ),

@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from ctgen.methods.mcts.budget import BudgetRule, Roots
 from ctgen.methods.mcts.settings import SearchSettings
 from ctgen.methods.mcts.shortcuts.doubling import follow
 from ctgen.methods.mcts.simulation import reconsider
+from ctgen.methods.mcts.stopping import ask
 from ctgen.methods.mcts.tree import NONE, Tree, free
 
 
@@ -19,6 +21,18 @@ def lead_is_safe(visits: Tensor, left: Tensor) -> Tensor:
     first, leader = visits.max(1, keepdim=True)
     second = visits.scatter(1, leader, 0).amax(1)
     return first[:, 0] - second > left
+
+
+def has_enough(tree: Tree, b: Tensor, undecided: Tensor, rule: BudgetRule) -> Tensor:
+    """[b]: a budget rule's answer. It is shown those `undecided` [b] searches that have had a simulation."""
+    enough = undecided & (tree.visits[b, tree.root[b]] > 1) & ~tree.ends[b, tree.root[b]]
+    if len(i := enough.nonzero()[:, 0]):
+        b, root = b[i], tree.root[b[i]]
+        visits, value_sum = root_visits(tree, b), tree.value_sum[b[:, None], tree.child[b, root]]
+        remaining, value = tree.limit[b] - tree.lengths[b, root], value_sum / visits.clamp(min=1)
+        roots = Roots(tree.prior[b, root].float(), visits.long(), value.float(), remaining)
+        enough[i] = ask(rule, roots, "budget")
+    return enough
 
 
 class MostVisited:

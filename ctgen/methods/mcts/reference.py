@@ -7,11 +7,14 @@ from torch import Tensor
 
 from ctgen.backend.devices import precise
 from ctgen.methods.base import Continuation, Job, Request
+from ctgen.methods.mcts.budget import Roots
 from ctgen.methods.mcts.node import Node
 from ctgen.methods.mcts.selection import Children, best_child, puct
 from ctgen.methods.mcts.settings import SearchSettings
-from ctgen.methods.mcts.stopping import Rollouts, ask
+from ctgen.methods.mcts.stopping import Rollouts, ask, ask_value
 from ctgen.methods.mcts.textbook import TextbookSearch
+
+CHILD_FIELDS = ("prior", "visits", "value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,41 +50,59 @@ class ReferenceSearch(TextbookSearch):
         self.guide_evals += 1
         return super().p_guide(text)
 
+    def search(self, root: Node, text: list[int]) -> None:
+        """Ask a user's budget rule after each simulation but the last."""
+        for left in reversed(range(self.settings.iterations)):
+            self.simulate(root, text)
+            if left and self.settings.enough:
+                facts = [[getattr(child, name) for child in root.children] for name in CHILD_FIELDS]
+                roots = Roots(*self.as_rows(*facts, self.limit - len(text)))
+                if ask(self.settings.enough, roots, "budget"):
+                    break
+
+    def as_rows(self, *facts: object) -> list[Tensor]:
+        """Rules take batches, so each fact becomes a batch of one."""
+        return [torch.tensor([fact], device=self.device) for fact in facts]
+
     def select(self, node: Node, depth: int) -> Node:
         """Show a user's selection rule this one node, as a batch of one."""
         if self.settings.select is puct:
             return super().select(node, depth)
         scored_visits = node.visits - (depth == 0)  # a root's first visit brought no score
-        columns = [[getattr(child, name) for child in node.children] for name in ("prior", "visits", "value")]
+        columns = [[getattr(child, name) for child in node.children] for name in CHILD_FIELDS]
         columns += [[node.value_sum / max(1, scored_visits)], [depth]]
         tensors = [torch.tensor([x], dtype=precise(self.device), device=self.device) for x in columns]
         return node.children[int(best_child(self.settings.select, Children(*tensors), self.settings.c_puct))]
 
     def roll_out(self, text: list[int], path: list[Node]) -> tuple[float, float]:
         """A finished text is scored only once."""
+        roll = self.roll_out_by_rule if self.settings.watches else super().roll_out
         if not self.ends(text):
-            roll = self.roll_out_by_rule if self.settings.stop_rule else super().roll_out
             return roll(text, path)
         if tuple(text) not in self.endings:
-            self.endings[tuple(text)] = super().roll_out(text, path)
+            self.endings[tuple(text)] = roll(text, path)
         return self.endings[tuple(text)]
 
     def roll_out_by_rule(self, text: list[int], path: list[Node]) -> tuple[float, float]:
-        """The same roll-out, with a question to the stop rule before the first token and on the way."""
-        settings, rolled, log_p = self.settings, list(text), 0.0
+        """The same roll-out, scored on the way too. A stop rule may end it, and a value rule values it."""
+        settings, request, rolled, log_p = self.settings, self.request, list(text), 0.0
         scores: list[float] = []
         entropies: list[float] = []
         origin = len(path) - 1, path[-2].visits, settings.iterations - (path[0].visits - 1)
-        assert settings.stop_rule is not None
+
+        def so_far() -> Rollouts:
+            about = rolled, len(rolled), request.target, request.seed
+            return Rollouts(*self.as_rows(scores, entropies, self.limit - len(rolled), *origin, *about))
+
         while not self.ends(rolled) and settings.rolls_on(step := len(entropies)):
             if settings.asks_at(step):
                 scores.append(self.p_guide(rolled))
-                facts = (scores, entropies, self.limit - len(rolled), *origin)
-                so_far = Rollouts(*(torch.tensor([x], device=self.device) for x in facts))
-                if ask(settings.stop_rule, so_far):
-                    return scores[-1], log_p
+                if settings.stop_rule and ask(settings.stop_rule, so_far()):
+                    break
             log_prior = self.log_prior(rolled)
             rolled.append(self.pick(log_prior, rolled, step))
             log_p += float(log_prior[rolled[-1]])
             entropies.append(float(torch.special.entr(log_prior.exp()).sum()))
-        return self.p_guide(rolled), log_p
+        else:
+            scores.append(self.p_guide(rolled))
+        return float(ask_value(settings.value, so_far())) if settings.value else scores[-1], log_p

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.mcts.settings import SearchSettings
-from ctgen.methods.mcts.stopping import Rollouts, ask
+from ctgen.methods.mcts.stopping import Rollouts, ask, ask_value
 from ctgen.methods.mcts.tree import Tree, depth_of, ends_at, simulations_left, texts_of
 from ctgen.models.lm import LanguageModel
 
@@ -21,7 +21,7 @@ from ctgen.models.lm import LanguageModel
 class Rolling:
     room: Tensor  # [B, M]  the number of tokens at which the node's roll-out is over
     log_p: Tensor  # [B, M, R]  of each token; kept only if α < 1
-    entropy: Tensor  # [B, M, R]  of the distribution that it came from; kept only for a stop rule
+    entropy: Tensor  # [B, M, R]  of the distribution that it came from; kept only for a rule
     answers: Tensor  # [B, M, R + 1]  log p(target) after so many tokens, wherever the guide was asked
 
 
@@ -61,7 +61,7 @@ def roll_out(
     )
     if settings.alpha < 1:
         rolling.log_p[b, leaf, steps] = log_prior.gather(1, token[:, None])[:, 0]
-    if settings.stop_rule:
+    if settings.watches:
         rolling.entropy[b, leaf, steps] = -(log_prior.exp() * log_prior.clamp(min=-1e4)).sum(1)
 
 
@@ -72,17 +72,36 @@ def record_likelihood(tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, ste
     tree.log_rollout[b, leaf] = log_p.to(tree.log_rollout.dtype)
 
 
-def should_stop(
+def apply_rules(
     tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, steps: int, settings: SearchSettings
 ) -> Tensor:
-    """[b]: the stop rule's answer for roll-outs that all have `steps` tokens."""
-    assert settings.stop_rule is not None
-    so_far = Rollouts(
-        scores=rolling.answers[b, leaf, : steps + 1 : settings.question_gap].float().exp(),
+    """[b]: which of these roll-outs, all of `steps` tokens, are over now. A value rule then values those."""
+    if settings.stop_rule and not settings.value:  # then none comes here at its end
+        return ask(settings.stop_rule, as_rollouts(tree, rolling, b, leaf, steps, settings))
+    over = rolling.room[b, leaf] == steps
+    if settings.stop_rule and len(i := (~over).nonzero()[:, 0]):
+        over[i] = ask(settings.stop_rule, as_rollouts(tree, rolling, b[i], leaf[i], steps, settings))
+    if settings.value and len(i := over.nonzero()[:, 0]):
+        value = ask_value(settings.value, as_rollouts(tree, rolling, b[i], leaf[i], steps, settings))
+        tree.log_guide[b[i], leaf[i]] = value.to(tree.log_guide.dtype).log()
+    return over
+
+
+def as_rollouts(
+    tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, steps: int, settings: SearchSettings
+) -> Rollouts:
+    """What a rule is shown of roll-outs that all have `steps` tokens."""
+    answers, texts = rolling.answers[b, leaf], texts_of(tree, b, leaf, steps)
+    scores = torch.cat([answers[:, : steps : settings.question_gap], answers[:, steps, None]], 1)
+    return Rollouts(
+        scores=scores.float().exp(),
         entropy=rolling.entropy[b, leaf, :steps],
-        remaining=tree.limit[b] - tree.lengths[b, leaf] - steps,
+        remaining=tree.limit[b] - texts.lengths,
         depth=depth_of(tree, b, leaf),
         visits=tree.visits[b, tree.parent[b, leaf]].long(),
         budget=simulations_left(tree, b, settings.iterations).long(),
+        tokens=texts.tokens * texts.mask,
+        length=texts.lengths,
+        target=tree.target[b],
+        seed=tree.seed[b],
     )
-    return ask(settings.stop_rule, so_far)

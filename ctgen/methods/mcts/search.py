@@ -34,7 +34,7 @@ class Phase(IntEnum):
     FINISH = 0  # its text is complete
     EMIT = 1  # its next token is decided
     BACK_UP = 2  # its leaf has a score
-    ASK_RULE = 3  # the stop rule must say whether its roll-out goes on
+    ASK_RULE = 3  # a rule must say whether its roll-out goes on, or what its leaf is worth
     GROW = 4  # its last node needs a new child
     EXPAND = 5  # its last node needs priors from the LM
     ROLL_OUT = 6  # its roll-out needs a token from the LM
@@ -134,6 +134,8 @@ class Search:
         decided = left <= 0
         if not self.settings.return_trees:  # a tree that someone will look at gets all its simulations
             decided |= self.chooser.is_decided(tree, b, left)
+        if self.settings.enough:
+            decided |= choice.has_enough(tree, b, ~decided, self.settings.enough)
         node, path = simulation.select(tree, b)
         self.node[b], self.path[b] = node, path
         is_leaf = tree.ends[b, node] | (tree.visits[b, node] == 0)
@@ -192,13 +194,13 @@ class Search:
         rollout.roll_out(self.tree, self.rolling, b, leaf, steps, log_prior, self.settings, self.job.lm)
 
     def roll_on(self, b: Tensor) -> None:
-        """The guide is asked when a roll-out is over, and each time that the stop rule has a say."""
+        """The guide is asked when a roll-out is over, and on the way if a rule is watching."""
         if not self.settings.rollout:
             self.phase.index_fill_(0, b, ASK_GUIDE)
             return
         leaf, steps = self.node[b], self.steps[b]
         asks = steps == self.rolling.room[b, leaf]
-        if self.settings.stop_rule:
+        if self.settings.watches:
             asks |= steps % self.settings.question_gap == 0
         self.phase[b] = torch.where(asks, ASK_GUIDE, ROLL_OUT)
         if self.settings.alpha < 1:
@@ -212,9 +214,9 @@ class Search:
         self.phase[b] = self.after_answer(b)
 
     def after_answer(self, b: Tensor) -> Tensor:
-        """[b]: the next phase. The guide's answer is the leaf's score, unless its roll-out may go on."""
-        if not self.settings.stop_rule:
-            return torch.full_like(b, BACK_UP)
+        """[b]: the next phase. The guide's answer is the leaf's score, unless a rule has a say."""
+        if self.settings.value or not self.settings.stop_rule:
+            return torch.full_like(b, ASK_RULE if self.settings.value else BACK_UP)
         return torch.where(self.steps[b] == self.rolling.room[b, self.node[b]], BACK_UP, ASK_RULE)
 
     def log_guide(self, b: Tensor, texts: Texts) -> Tensor:
@@ -224,13 +226,13 @@ class Search:
         return log_p.clamp(max=0).to(self.tree.log_guide.dtype)
 
     def ask_rule(self, b: Tensor) -> None:
-        """A stop rule is shown roll-outs of one length at a time."""
+        """A rule is shown roll-outs of one length at a time."""
         tree, rolling = self.tree, self.rolling
-        for steps, group in enumerate(rows_by(self.steps[b], rolling.log_p.shape[2])):
+        for steps, group in enumerate(rows_by(self.steps[b], rolling.answers.shape[2])):
             if len(group):
                 rows = b[group]
-                stop = rollout.should_stop(tree, rolling, rows, self.node[rows], steps, self.settings)
-                self.phase[rows] = torch.where(stop, BACK_UP, ROLL_OUT)
+                over = rollout.apply_rules(tree, rolling, rows, self.node[rows], steps, self.settings)
+                self.phase[rows] = torch.where(over, BACK_UP, ROLL_OUT)
 
     def back_up(self, b: Tensor) -> None:
         """End the simulation, and begin the next."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from ctgen.errors import CtgenError, check_choice, check_count, check_number
 from ctgen.methods.base import Job
+from ctgen.methods.mcts.budget import BudgetRule
 from ctgen.methods.mcts.selection import SelectionRule, puct
-from ctgen.methods.mcts.stopping import StopRule, Threshold
+from ctgen.methods.mcts.stopping import StopRule, Threshold, ValueRule
 from ctgen.methods.prior import WithPrior
 
 POLICIES = ("greedy", "sample", "sample-first")
@@ -23,7 +24,9 @@ class SearchSettings(WithPrior):
     rollout: int | str = 0  # tokens to add before scoring a new node, "full" or "adaptive"
     rollout_policy: str = "greedy"  # or "sample", or "sample-first": one sampled token, then greedy
     stop: StopRule | None = None  # may end a roll-out sooner
-    ask_every: int | None = None  # tokens between questions to it, each a call to the guide; by default 1
+    value: ValueRule | None = None  # gives a node its value, in place of its roll-out's last score
+    ask_every: int | None = None  # tokens between the scores that those two are shown; by default 1
+    enough: BudgetRule | None = None  # may choose a token before all the simulations are done
     select: SelectionRule = puct
     return_trees: bool = False  # give each result the tree behind each of its tokens
 
@@ -43,9 +46,10 @@ class SearchSettings(WithPrior):
             raise CtgenError(
                 "a stop rule needs a roll-out to stop; set rollout to a number of tokens or 'full'"
             )
-        if not callable(self.select) or not (self.stop is None or callable(self.stop)):
-            raise CtgenError("select and stop must be functions")
-        for name, rule in (("select", self.select), ("stop", self.stop)):
+        for name in ("select", "stop", "value", "enough"):
+            rule = getattr(self, name)
+            if not callable(rule) and (rule is not None or name == "select"):
+                raise CtgenError(f"{name} must be a function, not {rule!r:.60}")
             if isinstance(rule, type):
                 raise CtgenError(
                     f"{name} is the class {rule.__name__}; write {rule.__name__}() to make a rule"
@@ -56,6 +60,11 @@ class SearchSettings(WithPrior):
         """The rule that may end a roll-out early, if there is one."""
         return self.stop or (Threshold() if self.rollout == "adaptive" else None)
 
+    @property
+    def watches(self) -> bool:
+        """Whether some rule is shown the roll-outs. If so, the guide also scores them on the way."""
+        return bool(self.stop_rule or self.value)
+
     def longest_rollout(self, max_new_tokens: int) -> int:
         """R: the most tokens that a roll-out can have."""
         if isinstance(self.rollout, int):
@@ -64,7 +73,7 @@ class SearchSettings(WithPrior):
 
     @property
     def question_gap(self) -> int:
-        """The tokens of a roll-out between two questions to the stop rule."""
+        """The tokens of a roll-out between two scores on the way."""
         return self.ask_every or (ADAPTIVE_ASKS if self.rollout == "adaptive" else 1)
 
     def rolls_on(self, step: int) -> bool:
@@ -72,8 +81,8 @@ class SearchSettings(WithPrior):
         return step < self.longest_rollout(step + 1)
 
     def asks_at(self, step: int) -> bool:
-        """Whether the stop rule is asked about a roll-out that has `step` tokens."""
-        return self.stop_rule is not None and step % self.question_gap == 0
+        """Whether a roll-out that has `step` tokens is scored on the way."""
+        return self.watches and step % self.question_gap == 0
 
     def samples_at(self, step: int) -> bool:
         """Whether the token after `step` others is sampled, and not the likeliest."""

@@ -1,8 +1,9 @@
-"""When to stop a roll-out early. A rule is asked before the first token and on the way, for a batch."""
+"""Rules about roll-outs: when to stop one early, and what value it gives its node."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +27,10 @@ class Rollouts:
     depth: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  of the new node; 1 under the root
     visits: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  of the new node's parent
     budget: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  simulations left, with this one
+    tokens: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M, T]  prompt, text, roll-out; then 0
+    length: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  how many of those are tokens
+    target: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  the number of the label
+    seed: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  of the prompt
 
     @property
     def steps(self) -> int:
@@ -34,6 +39,7 @@ class Rollouts:
 
 
 StopRule = Callable[[Rollouts], Tensor]  # [M] booleans, true to stop
+ValueRule = Callable[[Rollouts], Tensor]  # [M] probabilities, for roll-outs that are over
 
 
 @dataclass(frozen=True)
@@ -56,14 +62,31 @@ class Threshold:
         return (score >= self.high) | (score <= self.low)
 
 
-def ask(rule: StopRule, rollouts: Rollouts) -> Tensor:
-    """The rule's answer as [M] booleans. It may be a tensor, an array, a list, or one boolean for all."""
-    answer, shape = rule(rollouts), rollouts.remaining.shape
+def ask(rule: Callable[[Any], Tensor], shown: Any, kind: str = "stop") -> Tensor:
+    """A stop or budget rule's answer as [M] booleans. It may be a tensor, an array, a list or one bool."""
+    answer, shape = rule(shown), shown.remaining.shape
     with suppress(TypeError, ValueError, RuntimeError):
-        stop = torch.as_tensor(answer, device=rollouts.remaining.device)
+        stop = torch.as_tensor(answer, device=shown.remaining.device)
         if stop.dtype == torch.bool and (stop.shape == shape or isinstance(answer, bool | np.bool_)):
             return stop.expand(shape)
-    found = (
-        f"{answer.dtype} of shape {tuple(answer.shape)}" if hasattr(answer, "shape") else f"{answer!r:.60}"
+    raise _wrong_answer(kind, "boolean", shape, answer)
+
+
+def ask_value(rule: ValueRule, rollouts: Rollouts) -> Tensor:
+    """A value rule's answer as [M] probabilities. It may be a tensor, an array or a list."""
+    answer, shape = rule(rollouts), rollouts.remaining.shape
+    with suppress(TypeError, ValueError, RuntimeError):
+        value = torch.as_tensor(answer, dtype=rollouts.scores.dtype, device=rollouts.scores.device).detach()
+        if value.shape == shape and ((value >= 0) & (value <= 1 + 1e-6)).all():
+            return value.clamp(max=1)
+    raise _wrong_answer("value", "number from 0 to 1", shape, answer)
+
+
+def _wrong_answer(kind: str, wanted: str, shape: torch.Size, answer: Any) -> CtgenError:
+    found = f"{answer!r:.60}"
+    if hasattr(answer, "shape"):
+        found = f"{answer.dtype} of shape {tuple(answer.shape)}: {answer.flatten()[:4].tolist()}"
+    each = "search" if kind == "budget" else "roll-out"
+    return CtgenError(
+        f"a {kind} rule must return one {wanted} a {each}, shape {tuple(shape)}, and not {found}"
     )
-    raise CtgenError(f"a stop rule must return one boolean a roll-out, shape {tuple(shape)}, and not {found}")

@@ -32,12 +32,16 @@ class TextbookSearch:
         roots: list[Node] = []
         while not roots or not self.ends(text):
             root = Node(text[-1], prior=1.0, visits=1)
-            for _ in range(self.settings.iterations):
-                self.simulate(root, text)
+            self.search(root, text)
             text.append(root.most_visited().token)
             roots.append(root)
             self.job.progress(1)
         return roots
+
+    def search(self, root: Node, text: list[int]) -> None:
+        """Every token gets the same number of simulations."""
+        for _ in range(self.settings.iterations):
+            self.simulate(root, text)
 
     def simulate(self, root: Node, text: list[int]) -> None:
         """Select down to a node that is new or ends the text, score it, and back the score up."""

@@ -6,7 +6,7 @@ hardest prompts are left. Then each pass is filled with guesses.
 
 A guess is a node with no visits, which PUCT cannot tell from a child that is not a node yet. The models lay
 its trail, and a simulation that reaches it finds its tokens and answers there. So a wrong guess changes
-nothing, and a right one saves passes. A stop rule never sees a guess.
+nothing, and a right one saves passes. A rule never sees a guess.
 """
 
 import torch
@@ -155,7 +155,7 @@ class SearchAhead(SearchWithTrails):
             return super().log_guide(b, texts)
         steps = torch.arange(rolling.answers.shape[2], device=self.device)
         asked = steps == rolling.room[rows, :, None]  # [rows, M, R + 1]
-        if self.settings.stop_rule:
+        if self.settings.watches:
             asked |= steps % self.settings.question_gap == 0
         unknown = rolling.answers.isnan().index_put((b, self.node[b], self.steps[b]), asked.new_zeros(()))
         wanted = (

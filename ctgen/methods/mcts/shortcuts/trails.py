@@ -75,7 +75,7 @@ class SearchWithTrails(Search):
         """Skip to the end of the trail, or to an earlier question. The answer there may be known too."""
         leaf, steps = self.node[b], self.steps[b]
         goal = self.known[b, leaf]
-        if self.settings.stop_rule:
+        if self.settings.watches:
             goal = goal.minimum(steps + -steps % self.settings.question_gap)
         self.steps[b] = goal
         self.lm_evals[b] += goal - steps  # the algorithm asked for these tokens

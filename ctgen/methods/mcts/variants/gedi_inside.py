@@ -33,8 +33,10 @@ class GeDiMCTS(PPLMCTS):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("omega", self.omega, 0)
-        if self.rollout != 0 or self.alpha != 1:
-            raise CtgenError("gedi-mcts values a node by its posterior alone; leave rollout and alpha out")
+        if self.rollout != 0 or self.alpha != 1 or self.value:
+            raise CtgenError(
+                "gedi-mcts values a node by its posterior alone; leave rollout and alpha out, and value too"
+            )
 
     def check(self, job: Job) -> None:
         """Refuse a guide that is not a class-conditional LM with the LM's vocabulary."""
