@@ -49,7 +49,7 @@ class Recorder(Search):
 
 @torch.no_grad()
 def main() -> None:
-    questions = setup().questions("openings", PROJECT_SAMPLES)[-PROMPTS:]  # the last that a live run uses
+    questions = setup().questions("openings", PROJECT_SAMPLES + PROMPTS)[PROJECT_SAMPLES:]  # in no stored run
     prompts, targets = [q.prompt for q in questions], [q.even for q in questions]
     guide = guide_named(setup(), GUIDE)
     recorder = Recorder(Run(setup().lm, guide, prompts, targets, None, PROJECT_TOKENS, 0, PROMPTS).job)

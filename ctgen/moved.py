@@ -39,6 +39,7 @@ HOMES = {
     "training.recipes": ["training.driver"],
     "files.tables": ["files.text"],
     "course.checking": ["course.exercises.exercise"],
+    "course.project.contest": ["course.project.submissions"],
     "course.tables": ["course.display"],
     **{
         f"course.exercises.{name}": [f"course.exercises.lesson{number:02}"]

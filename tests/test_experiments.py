@@ -329,6 +329,9 @@ ADDED_SINCE = {
     "GeDiMCTS": RULES,
 }
 STORED = sorted(path.parent.name for path in (paths.DATA / "results").glob("*/run.json"))
+STORED = [
+    name for name in STORED if not name.startswith("project")
+]  # those are sweeps, tested with the course
 
 
 def made_by(name):

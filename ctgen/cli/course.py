@@ -87,17 +87,17 @@ def grade(
 
 
 def rules(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Python files, each with a function `stop`.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The submissions: Python files, or folders.")],
     prompts: Annotated[
-        Path | None, typer.Option(help="Your own prompts. [default: ones that students have not tuned on]")
+        Path | None, typer.Option(help="Your own prompts. [default: the project's test prompts]")
     ] = None,
     samples: Annotated[int, typer.Option(help="The most prompts to use.")] = 200,
-    seed: Annotated[int, typer.Option(help="Picks the prompts and their targets.")] = 0,
+    seed: Annotated[int, typer.Option(help="Above 0, it draws new test prompts.")] = 0,
     output: Annotated[Path, typer.Option(help="The CSV of results.")] = Path("rules.csv"),
     timeout: Annotated[int, typer.Option(help="Seconds for each rule.")] = 600,
     overwrite: Overwrite = False,
 ) -> None:
-    """Run the project's stopping rules against the shipped one. Their code runs with your rights."""
+    """Run the project's rules against the shipped one. Their code runs with your rights."""
     from ctgen.course.project.contest import run_folder
 
     for line in run_folder(folder, output, prompts, samples, seed, timeout, overwrite):

@@ -56,7 +56,7 @@ class _Client(NotebookClient):
 
 def as_cell(name: str) -> str:
     """A spreadsheet would read some names as formulas."""
-    return f"'{name}" if name[0] in "=+-@\t\r" else name
+    return f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name
 
 
 def is_clutter(path: Path) -> bool:

@@ -55,11 +55,11 @@ def rollout_axes(ax: Axes, summary: DataFrame) -> None:
         )
     ax.set(xlabel="Roll-out length, in tokens", ylabel=ACCURACY, xticks=lengths)
     ax.set_title(f"What roll-outs add: {prompts_of(summary)}")
-    ax.legend(loc="lower right")
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
 
 def rollout(figure: Figure, tables: Tables) -> None:
-    figure.set_size_inches(*SIZE)
+    figure.set_size_inches(SIZE[0], SIZE[1] + 0.5)
     rollout_axes(figure.subplots(), tables["summary"])
 
 
@@ -78,9 +78,9 @@ def alpha(figure: Figure, tables: Tables) -> None:
         )
     for cell in summary[(summary.targets == "even") & summary.setting.isin(["0", "0.98", "1"])].itertuples():
         note = f"perplexity {cell.perplexity:.0f}"
-        side, shift = ("right", 0) if cell.setting == "1" else ("left", 6)
+        side, shift = ("right", (12, -30)) if cell.setting == "1" else ("left", (6, -22))
         place = (stretched(cell.setting), cell.accuracy)
-        ax.annotate(note, place, (shift, -18), textcoords="offset points", ha=side, color=COLOURS["blue"])
+        ax.annotate(note, place, shift, textcoords="offset points", ha=side, color=COLOURS["blue"])
     if summary.task.iloc[0] == "amazon":
         ax.plot(stretched(1), published.ALPHA_ACCURACY, label="The paper's one known point", **PAPER)
     ax.set_xticks(stretched(ticks), map(str, ticks))

@@ -35,7 +35,7 @@ def tables_of(
         seconds = sum(entry["writing"] for entry in own)
         for place, cell in enumerate(trial.cells):
             if shows(cell):
-                cells[cell] = _rows_of(own, place)
+                cells[cell] = rows_of(own, place)
                 names = {**cell._asdict(), "split": trial.split}
                 summary.append({**names, **_summarise(cells[cell]), "seconds": seconds})
     tests = [
@@ -48,7 +48,7 @@ def tables_of(
     }
 
 
-def _rows_of(entries: Sequence[Entry], place: int) -> pd.DataFrame:
+def rows_of(entries: Sequence[Entry], place: int) -> pd.DataFrame:
     """The rows of one of a trial's cells, without their texts."""
     rows = pd.DataFrame(
         {"sample": e["sample"], "prompt_hash": e["prompt"], **e["rows"][place]} for e in entries

@@ -2,20 +2,23 @@
 r"""
 # 10 · Project: adaptive roll-outs
 
-**Roll-outs make the search more accurate, and several times as costly. Which of them could you cut short?**
+**Roll-outs make the search more accurate, and several times as costly. Can you keep the gain and not the cost?**
 
-The paper leaves this question open. After this lesson you have a baseline, a harness, and a first rule of your
-own. The core takes 45 minutes, and the project four to six hours at home.
+The paper leaves this question open. In this lesson you meet three ways to attack it, a baseline to beat, and the
+tools to measure your own idea. The core takes 50 minutes, and the project five to seven hours at home.
 """
 
 # %%
+import inspect
+import tempfile
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import torch
 
 import ctgen
 from ctgen import course
 from ctgen.course import project
-from ctgen.experiments import adaptive_figures
 
 course.start()
 
@@ -23,33 +26,61 @@ course.start()
 r"""
 ## The task
 
-The LM is the small one for English reviews, and it writes 15 tokens after each of the course's prompts. The
-guide is lesson 09's transformer, sharpened until it is as confident as a fine-tuned BERT. The oracle judges the result,
-and the cost is the number of **model evaluations**: next-token distributions plus scores.
+The models are those of lesson 09: the small LM for English reviews, its transformer guide, and an oracle that counts
+words. The LM writes 15 tokens after each prompt, and the targets are positive and negative in turn. We call such a set
+of models and prompts a **bench**. There are three, and no two share a prompt.
 
-A roll-out has at most 10 tokens. Before its first token, and again after 3, 6 and 9, the search asks the guide
-for a score and then asks your **rule** whether to stop. If it stops, that score is the node's value.
+| Bench | Prompts | Use it to |
+|---|---|---|
+| `"practice"` | 900 | Log roll-outs, and learn from them |
+| `"tuning"` | 300 | Compare your ideas, as often as you like |
+| `"test"` | 900 | Measure your final rule, once |
 
-Here are 5,000 roll-outs that a search really made, with the score after every token. We draw 40.
+We count two costs: seconds, and **model evaluations**, which are the LM's next-token distributions plus the guide's
+scores. Here is a stored run of fixed roll-outs on the test bench.
 """
 
 # %%
-stored = project.rollouts()
+stored = course.reproduced("project-test")["summary"]
+project.draw({"summary": stored[stored.fixed | (stored.method == "baseline")]})
+plt.show()
+
+# %% [markdown]
+r"""
+The grey line is what you get with no idea at all, by choosing a length. A rule is worth something only if it lies
+*above that line*. The baseline does, and you will see how.
+
+## What roll-outs look like
+
+`project.log` runs a search, and gives a table with a row for each roll-out. Here are the four that changed the guide's
+score most. The small LM's English is poor, but you can see what a roll-out finds.
+"""
+
+# %% tags=["varies"]
+log = project.log(project.bench("practice", course.size(40, quick=2)))
+change = log.scores.str[-1] - log.scores.str[0]
+most = log.loc[change.abs().groupby(log.seed).idxmax()].assign(change=change).nlargest(4, "change")
+rows = [(row.text, row.rollout, row.scores[0], row.scores[-1]) for row in most.itertuples()]
+print(f"{len(log):,} roll-outs, with the columns {', '.join(log)}")
+course.table(["the node's text", "its roll-out", "score before", "score after"], rows)
+
+# %% tags=["varies"]
+whole = log[log.entropy.str.len() == log.entropy.str.len().max()]  # those that the length limit did not cut
+trails = torch.tensor(whole.scores.tolist())  # [roll-outs, 11]: the score after 0, 1, ... 10 tokens
 _, ax = plt.subplots()
-for scores in stored["scores"][:40]:
-    turned = (scores[0] > 0.5) != (scores[-1] > 0.5)
-    ax.plot(scores, color=course.COLOURS["red" if turned else "grey"], linewidth=1)
+for scores in trails[:: len(trails) // 40 + 1]:
+    crosses = (scores[0] > 0.5) != (scores[-1] > 0.5)
+    ax.plot(scores, color=course.COLOURS["red" if crosses else "grey"], linewidth=1)
 ax.set(xlabel="tokens of roll-out", ylabel="score on the target", title="In colour, those that cross 0.5")
 plt.show()
 
 # %% [markdown]
 r"""
-Many lines are nearly flat, and their ten tokens told the search nothing. A few cross 0.5, and those are the
-useful ones. A rule must tell them apart from their beginnings.
+## Direction 1: when to stop
 
-## The baseline
-
-The obvious idea is to stop once the guide is sure, either way:
+Many of those lines hardly move, so their tokens told the search little. A **stop rule** is asked before the first token
+of a roll-out, and then after every token, or every `ask_every` tokens. If it says stop, the latest score is the node's
+value. The obvious rule stops once the guide is sure, either way:
 
 $$\text{stop} \iff p_D \ge \text{high} \quad\text{or}\quad p_D \le \text{low}$$
 
@@ -78,13 +109,8 @@ thresholds = course.check("thresholds", thresholds)
 
 # %% [markdown]
 r"""
-You might try 0.1 and 0.95. We call those the *eager* thresholds. `--rollout adaptive` waits for 0.000001 or 0.99,
-and you will see why. **It is the baseline to beat.**
-
-## Practice
-
-A search takes a minute, which is too slow for trying ideas. So first replay a rule on the stored roll-outs. For
-each one, find the question at which the rule first says stop, and compare the score there with the final one.
+A search takes many seconds, which is slow for trying ideas. So first **replay** a rule on the log. For each roll-out, find
+the question at which the rule first says stop. Then compare the score there with the final one.
 
 ### Exercise: where does it stop? (core, 6 min)
 
@@ -109,8 +135,9 @@ first_stop = course.check("first_stop", first_stop)
 
 # %% [markdown]
 r"""
-Asking is not free. A roll-out pays for each token, for each question, and for a last score if it reaches its
-end unstopped. A fixed roll-out of 10 costs 11, and one that is asked four times and never stops costs 15.
+Asking is not free, since the guide must score the text for each question. A roll-out pays for each token, for each
+question, and for a last score if it is never stopped. A fixed roll-out of 10 costs 11. One that is asked after 0, 3, 6
+and 9 tokens, and never stops, costs 15.
 
 ### Exercise: the price (core, 5 min)
 
@@ -134,201 +161,249 @@ price = course.check("price", price)
 
 # %% [markdown]
 r"""
-Your three functions now make a replay. The plot sets it against stopping *at random*, for every chance of
-stopping. A rule that knows something lies below that line.
+Your three functions now make a replay. The plot has two more curves. One is for fixed lengths. The other is for a rule
+that cheats: it knows each roll-out's final score, and stops as soon as it is near. The gap between those two is the
+**headroom** for stop rules.
 
-**Predict:** `high` stays at 0.99. As `low` rises, does the error grow slowly at first, or at once?
+**Predict:** will the thresholds be nearer to the fixed lengths, or to the rule that cheats?
 """
 
 
-# %%
-def replay(low):
-    trails, every = stored["scores"], 3
-    asked = [thresholds(trails[:, : t + 1 : every], low, 0.99) for t in range(0, 10, every)]
-    tokens = first_stop(torch.stack(asked, 1), every, 10).minimum(stored["length"])
+# %% tags=["varies"]
+def cost_and_error(tokens, cost):
     error = (trails.gather(1, tokens[:, None])[:, 0] - trails[:, -1]).abs()
-    return price(tokens, every).mean().item(), error.mean().item()
+    return cost.float().mean().item(), error.mean().item()
 
 
-lows = [0, 1e-6, 1e-4, 0.01, 0.1, 0.3, 0.5]
-chance = project.practice({p: project.AtRandom(p) for p in (0, 0.1, 0.25, 0.5, 0.75, 1)})
-curve = {low: replay(low) for low in lows}
-
-
-def show(low):
+def show(every):
+    limit = trails.shape[1] - 1
+    asks, margins = range(0, limit, every), (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
+    answers = {
+        "thresholds": lambda t, margin: thresholds(trails[:, : t + 1], 0.5 - margin, 0.5 + margin),
+        "knows the final score": lambda t, margin: (trails[:, t] - trails[:, -1]).abs() <= margin,
+    }
     _, ax = plt.subplots()
-    ax.plot(chance.evals, chance.error, label="at random")
-    ax.plot(*zip(*curve.values()), ".-", label="thresholds")
-    ax.plot(*curve[low], "*", color="black", markersize=14)
-    ax.set(xlabel="evaluations a roll-out", ylabel="error against the full roll-out")
+    lengths = [torch.full((len(trails),), n) for n in range(limit + 1)]
+    ax.plot(*zip(*(cost_and_error(n, n + 1) for n in lengths)), ".-", label="fixed lengths")
+    for name, answer in answers.items():
+        stops = [first_stop(torch.stack([answer(t, m) for t in asks], 1), every, limit) for m in margins]
+        ax.plot(*zip(*(cost_and_error(n, price(n, every)) for n in stops)), ".-", label=name)
+    ax.set(xlabel="evaluations for a roll-out", ylabel="distance from the final score")
     ax.legend()
 
 
-course.explore(show, "low", lows, start=1e-6)
+course.explore(show, "every", [1, 2, 3, 5, 10], start=5)
 
 # %% [markdown]
 r"""
-## Your rule
+The thresholds are worse than a fixed length. A high score now does not mean that the score will stay there, and each
+question has its price. A good stop rule must predict *change*.
 
-A rule is a function of `rollouts`, a batch of $M$ that have all got equally far:
+## Direction 2: what value to back up
+
+A **value rule** is shown each roll-out when it is over, and returns the node's value, from 0 to 1. It may mix the scores
+on the way, correct them, or predict what a longer roll-out would have found. With `rollout=0` it sees only the node.
+
+The baseline is a value rule, with a roll-out of two tokens. Look again at the scores above: they are seldom far from 0.5.
+Lesson 09 showed that an overconfident guide steers badly. This guide has the opposite fault. Its scores are so close together
+that PUCT's bonus decides, and the search follows the LM.
+"""
+
+# %%
+print(inspect.getsource(project.BASELINE.value))
+
+# %% [markdown]
+r"""
+Stop rules and value rules are both given `rollouts`, a batch of $M$ roll-outs of the same length. Its tensors are on the
+models' device, so move your weights there with `.to(rollouts.scores.device)`.
 
 | Field | Shape | Meaning |
 |---|---|---|
-| `scores` | [M, questions] | The scores so far. The first is that of the new node itself |
-| `entropy` | [M, steps] | How unsure the LM was of each token, in nats |
-| `steps` | a number | Tokens so far: 0, 3, 6 or 9 |
+| `scores` | [M, questions] | The guide's scores so far. A value rule gets only the last, unless you set `stop` or `ask_every` |
+| `entropy` | [M, steps] | How unsure the LM was of each token of the roll-out, in nats |
+| `steps` | a number | The tokens of the roll-out so far |
+| `tokens`, `length` | [M, T], [M] | The whole text with its roll-out, padded with zeros, and its length |
+| `target` | [M] | 0 for negative, 1 for positive |
 | `remaining` | [M] | Tokens left before the text's length limit |
 | `depth` | [M] | Of the new node; 1 is a child of the root |
 | `visits` | [M] | Of the new node's parent; 1 means that this is its first child |
 | `budget` | [M] | Simulations left for this token |
 
-In a live run on a GPU these tensors are on the GPU, and practice does not check that. So if your rule has weights,
-make them with `rollouts.scores.new_tensor([...])`, which puts them on the same device.
+Here is a rule to start from. It continues the roll-out's trend a little, and then sharpens as the baseline does.
 
-Here is one to start from. It stops when the score has hardly moved since the last question. Change it.
+`project.replay` does your replay for both kinds of rule. A search chooses among siblings, so it needs the right *order* of their
+values. The column `order` is the share of pairs of siblings that a rule puts in the same order as ten tokens do.
 """
 
 
-# %%
-def my_rule(rollouts):
-    latest = rollouts.scores[:, -1]
-    if rollouts.steps == 0:
-        return latest > 0.95
-    return (latest - rollouts.scores[:, -2]).abs() < 0.05
+# %% tags=["varies"]
+def my_value(rollouts):
+    first, last = rollouts.scores[:, 0].logit(), rollouts.scores[:, -1].logit()
+    return (3 * (last + 0.5 * (last - first))).sigmoid()
 
 
-rules = {"never": project.never, "random": project.AtRandom(), "baseline": ctgen.Threshold(), "mine": my_rule}
-practised = project.practice(rules)
-practised.round(3)
+mine = ctgen.PPLMCTS(rollout=2, ask_every=2, value=my_value)
+replayed = project.replay({**project.fixed(0, 2, 10), "baseline": project.BASELINE, "mine": mine}, log)
+replayed.round(3)
 
 # %%
-course.claim(abs(curve[1e-6][1] - practised.error["baseline"]) < 1e-6, "your replay agrees with the harness")
 course.claim(
-    practised.error_high["baseline"] < practised.error_low["random"],
-    "in practice, the baseline has a smaller error than stopping at random",
+    replayed.order["fixed 2"] > replayed.order["fixed 0"] + 0.1, "two tokens order siblings better"
+)
+course.claim(
+    abs(replayed.order["baseline"] - replayed.order["fixed 2"]) < 0.002,
+    "sharpening changes no order, so a replay cannot see what it gains",
 )
 
 # %% [markdown]
 r"""
-## Live
+## Direction 3: how many simulations
 
-Practice holds the search fixed. In a real run your rule changes the values, the values change which nodes are
-visited, and so the text. A small error can matter a great deal, if it is the one that hid the best branch.
+Every token gets 50 simulations, even the full stop at the end of a clearly positive sentence. A **budget rule** is asked
+between simulations, and says whether to choose the token now. It is given `roots`, with `visits`, `value` and `prior` for
+each root's children, [M, K], and `remaining`, [M].
 
-The star is your rule on 100 prompts. The coloured points are stored runs on the same prompts. Up and to the left is
-better.
+### Exercise: a budget rule (core, 6 min)
 
-**Predict:** will your rule lie above the line of fixed roll-outs? The cell takes about half a minute.
+The *leader* is the most visited child. Say "enough" where the search has had at least `least` simulations, and the
+leader's value is above `level`.
+
+<details><summary>Hint</summary>
+
+Each simulation visits one child. `argmax(1, keepdim=True)` gives an index that `gather` can use.
+
+</details>
 """
 
-# %% tags=["varies"]
-mine = project.live(my_rule, samples=course.size(100, quick=2))
-project.plot({"mine": mine})
-plt.show()
-
-# %% [markdown]
-r"""
-The bars overlap, since some prompts are hard for every rule. Pairing removes that, as in lesson 09. This table
-is your run minus the baseline's, prompt by prompt. Pass `against="3"` for a fixed roll-out, or another live run.
-"""
-
-# %% tags=["varies"]
-project.compare(mine).round(3)
 
 # %%
-course.claim(
-    project.compare(mine, "adaptive, never").high["model_evals"] < 0,
-    "your rule costs less than never stopping",
-)
+def good_leader(visits, value, least, level):
+    """The children's visits and values, [M, K] each -> booleans [M], true to choose the token now."""
+    # BEGIN SOLUTION
+    leader = visits.argmax(1, keepdim=True)
+    return (visits.sum(1) >= least) & (value.gather(1, leader)[:, 0] > level)
+    # END SOLUTION
 
-# %% [markdown]
-r"""
-On all 300 stored prompts, the baseline costs a third less than never stopping, and loses 0.01 of accuracy.
-But it lies *on* the line of fixed roll-outs: five tokens for every node do as well, for the same price. There is
-room to do better, and you will need pairing to show it.
 
-The eager thresholds are no better than stopping at random, although they had half its error in practice. A
-confident guide says 0.01 of many texts that a roll-out would bring to the target. They are a small share of all roll-outs,
-so the mean error hardly notices them. But when the text is off target, they are the only ones that show the search a way to the target.
+good_leader = course.check("good_leader", good_leader)
 
-Here is the baseline on a harder task with the same guide: 900 review titles, and 30 tokens after each.
-"""
 
 # %%
-adaptive_figures.rollouts_panel(plt.subplots(figsize=(8, 3.8))[1], course.reproduced("adaptive")["summary"])
-plt.show()
+def my_budget(roots):
+    return good_leader(roots.visits, roots.value, 10, 0.8)
+
 
 # %% [markdown]
 r"""
-With longer texts the baseline pays. It keeps most of what ten tokens gain, for about half of their evaluations,
-and beats three fixed tokens at the same price. But look at the green square: the same guide, made less sure of
-itself, needs no roll-out to match ten tokens. A rule is useful when you cannot change the guide.
+## A sweep
 
-## Your rule on real text
+A replay holds the search fixed. In a real run your rule changes the values, and the values change which nodes are visited.
+So only a real run can tell. `project.sweep` runs several methods on one bench, and writes tables and a figure into a
+folder. If you call it again, it runs only the methods that are new or edited.
 
-The small LM's English is poor, so we have only measured it. A rule works with any models, though. Here is yours with
-distilgpt2 and the sentiment classifier, beside the two extremes.
+**Predict:** which of your two methods will lie above the line? The cell takes about a minute.
 """
 
 # %% tags=["varies"]
-lm = ctgen.load_lm("distilbert/distilgpt2")
-classifier = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-searches = {
-    "no roll-out": {},
-    "your rule": {"rollout": "adaptive", "stop": my_rule},
-    "10 tokens": {"rollout": 10},
+folder = tempfile.mkdtemp()  # for your project, use a folder that stays, such as "my-sweep"
+methods = {
+    "baseline": project.BASELINE,
+    **project.fixed(0, 3, 10),
+    "my value": mine,
+    "my budget": replace(project.BASELINE, enough=my_budget),
 }
-rows = []
-for name, options in searches.items():
-    method = ctgen.PPLMCTS(iterations=course.size(20, quick=3), **options)
-    [r] = ctgen.generate(
-        lm, classifier, "The coffee here is", "negative", method, max_new_tokens=course.size(12, quick=2)
-    )
-    rows.append((name, r.whole, r.score, r.lm_evals + r.guide_evals))
-course.table(["roll-out", "text", "the guide's score", "evaluations"], rows)
+tables = project.sweep(methods, project.bench("tuning", course.size(100, quick=2)), folder)
+project.draw(tables)
+plt.show()
+
+# %% [markdown]
+r"""
+The bars overlap, since some prompts are hard for every method. Pairing removes that, as in lesson 09. Each method is
+compared with the baseline, and with the point of the grey line that has the same cost. The last column says whether a
+difference is within noise.
+"""
+
+# %% tags=["varies"]
+tests = tables["comparisons"].query("metric == 'accuracy' and not method.str.startswith('fixed')")
+course.table(list(tests.columns.drop(["metric", "p"])), tests.drop(columns=["metric", "p"]).values.tolist())
+
+# %%
+costs = tables["summary"].set_index("method").model_evals
+course.claim(costs["my budget"] < costs["baseline"], "your budget rule saves evaluations")
+
+# %% [markdown]
+r"""
+Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing
+the same praise every time.
+"""
+
+# %% tags=["varies"]
+some = (
+    tables["rows"].query("sample < 2 and method in ['fixed 0', 'baseline', 'my value']").sort_values("sample")
+)
+course.table(["method", "target", "text"], zip(some.method, some.target, some.prompt + some.text))
+
+# %% [markdown]
+r"""
+## Your rules on real text
+
+A bench can have any LM, guide, judge and prompts, and a sweep takes any method. Here is distilgpt2 with the sentiment
+classifier, and the oracle of the reviews as its judge. That classifier is very confident already, so we leave out
+the sharpening, and try only your budget rule.
+"""
+
+# %% tags=["varies"]
+lm, classifier, judge = ctgen.load_lm(), ctgen.load_guide(), project.bench("tuning").judge
+real = project.Bench(lm, classifier, judge, ["The coffee here is"] * 2, tokens=course.size(12, quick=2))
+search = ctgen.PPLMCTS(iterations=course.size(20, quick=3), rollout=3)
+rows = project.sweep({"fixed": search, "my budget": replace(search, enough=my_budget)}, real, folder)["rows"]
+columns = rows.method, rows.target, rows.prompt + rows.text, rows.model_evals
+course.table(["method", "target", "text", "evaluations"], zip(*columns))
 
 # %% [markdown]
 r"""
 ## The brief
 
-Find a rule that improves on the baseline: as accurate for fewer evaluations, or more accurate for as many.
-Then find out *why*, or why not. Take one of these directions, or your own.
+Find a method that improves on the baseline: as accurate for less cost, or more accurate for the same. Then find out
+*why* it works, or why it does not. Take one direction, or combine them.
 
-1. **Predict the surprise.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to
-   turn? Fit a tiny model on `project.rollouts()`, and put its few weights in your rule.
-2. **Spend where the choice is made.** Only the root's children compete to be written. Should deep nodes, first
-   children or late simulations roll out at all? What happens when siblings are valued in different ways?
-3. **Fix the practice score.** The search needs the right *order* of siblings, and not their exact values. Find two
-   rules that practice and live runs rank differently, explain it, and propose a better measure.
+1. **When to stop.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to change the score?
+2. **What value to back up.** Fit a small model to a large log, and predict a roll-out's score without writing it. What
+   does that score depend on?
+3. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
 
-Hand in your rule as a file, and a report of two pages:
+Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
+the oracle would then no longer be an independent judge.
+
+Hand in your method as a folder, and a report of two pages:
 
 - your hypothesis, written before the runs;
-- the plot, and a paired comparison with the baseline and with the fixed roll-out of the nearest cost;
-- one ablation: remove the part of your rule that you think matters, and run again;
-- every rule that you ran live, and what the result does not show.
+- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
+- one **ablation**: remove the part of your rule that you think matters, and run again;
+- every method that you ran on the tuning bench, and what your result does not show.
 
-Tune on the first 100 prompts, and report on all 300. Your instructor will rerun the rule on other prompts.
-**The marks are for the experiment, and not for the rank.** A rule that fails, well explained, can earn them all.
+Your instructor will run your folder on new test prompts. **The marks are for the experiment, and not for the rank.**
+A rule that fails, well explained, can earn them all.
+
+`project.save_rule` writes the folder, with the functions and weights that your method uses.
 """
 
 # %%
-name = ""  # put your name here to write the file
+name = ""  # put your name here to write the folder
 if name:
-    print(project.save_rule(my_rule, f"{name}.py"))
+    print(project.save_rule(mine, name))
 
 # %% [markdown]
 r"""
 ## What you learned
 
-- A stopping rule trades error in the values for evaluations, and asking has a price of its own.
-- A replay is quick, and blind to what the search would have done next. Use it to discard ideas, and not to prove them.
-- An adaptive method must beat the best *fixed* setting of the same cost, and not only the most expensive.
+- A search can adapt in three places: the length of a roll-out, the value of a node, and the simulations for a token.
+- A replay is quick, but it cannot see what the search would have done next. Use it to discard ideas, and not to prove them.
+- An adaptive method must beat the *fixed* setting of the same cost, and not only the most expensive one.
 
-**Where it fails.** Evaluations are not seconds. On two CPU cores the baseline halves the evaluations of the longer
-task, and saves little time. Each question to the guide and to the rule is a call of its own, and with models this
-small a call costs much the same for ten rows as for one. The task is one small LM and one guide, and a rule tuned
-here may not carry over.
+**Where it fails.** Fewer evaluations are not always fewer seconds. Each question to a rule or a guide is a call of its own,
+and with models this small a call costs much the same for ten rows as for one. The task has one small LM and one guide, so
+a rule that is tuned here may not work elsewhere.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS*, NAACL, which proposes roll-outs of adaptive length.
 """

@@ -147,6 +147,10 @@ SLIPS = {
         ("(latest >= high) | (latest <= low)", "((latest >= high) | (latest <= low)).float()", "of booleans"),
         (") | (", ") & (", "either test"),
     ],
+    "good_leader": [
+        ("visits.argmax", "value.argmax", "most visited"),
+        ("visits.sum(1)", "visits.amax(1)", "all the children"),
+    ],
     "first_stop": [
         ("torch.where(answers.any(1), first, limit)", "first", "never stopped"),
         (" * every", "", "counts questions"),

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ctgen.course.exercises.exercise import Exercise
+from ctgen.methods.mcts.budget import Roots
 from ctgen.methods.mcts.stopping import Rollouts, Threshold
 
 
@@ -19,6 +20,13 @@ def price(tokens: Tensor, every: int) -> Tensor:
     return torch.tensor([t + len(range(0, t, every)) + 1.0 for t in tokens.tolist()])
 
 
+def good_leader(visits: Tensor, value: Tensor, least: int, level: float) -> Tensor:
+    roots = Roots(value, visits, value, visits[:, 0])
+    return (roots.simulations >= least) & (roots.leader_value > level)
+
+
+_VISITS = torch.tensor([[8, 2, 1], [1, 2, 0], [3, 9, 0], [2, 7, 1]])
+_VALUE = torch.tensor([[0.6, 0.95, 0.1], [0.3, 0.97, 0.0], [0.5, 0.92, 0.0], [0.2, 0.99, 0.4]])
 _SCORES = torch.tensor([[0.5, 0.97], [0.99, 0.5], [0.6, 0.02], [0.03, 0.4]])
 _ANSWERS = torch.tensor([[0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0]]).bool()
 
@@ -51,6 +59,18 @@ EXERCISES = {
             ),
         },
         on_cpu=True,
+    ),
+    "good_leader": Exercise(
+        good_leader,
+        [(_VISITS, _VALUE, 10, 0.9)],
+        {
+            "The leader is the most visited child, and not the one with the highest value.": (
+                lambda n, value, least, level: (n.sum(1) >= least) & (value.amax(1) > level)
+            ),
+            "Count the simulations of all the children, and not only the leader's.": (
+                lambda n, value, least, level: (n.amax(1) >= least) & good_leader(n, value, 0, level)
+            ),
+        },
     ),
     "price": Exercise(
         price,

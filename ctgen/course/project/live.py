@@ -1,30 +1,28 @@
-"""Live: run the search with a rule, and set it beside the stored runs of `ctgen reproduce frontier`."""
+"""Stop rules on the task of `ctgen reproduce frontier`, beside its stored runs.
+
+That is the project of release 0.1.0, whose guide is overconfident. For any other task or rule, use `sweep`.
+"""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 
 from ctgen.course.lesson import openings, reproduced
+from ctgen.course.project.benches import setup
 from ctgen.errors import CtgenError, check_count
 from ctgen.evaluation.oracles import verdicts
 from ctgen.evaluation.statistics import paired_test
 from ctgen.experiments import adaptive_figures
 from ctgen.experiments.adaptive import GUIDE, PROJECT_TOKENS, with_rule
 from ctgen.experiments.guides import guide_named
-from ctgen.experiments.setups import Setup, prompt_hash
+from ctgen.experiments.setups import prompt_hash
 from ctgen.experiments.summaries import PAIR_KEYS, paired, with_intervals
 from ctgen.generation import generate
 from ctgen.methods.mcts.stopping import StopRule
 
 METRICS = ("accuracy", "oracle_probability", "model_evals")
-
-
-@cache
-def setup() -> Setup:
-    return Setup("amazon")
 
 
 def run(

@@ -1,4 +1,4 @@
-"""Practice: replay a rule on stored roll-outs. No model runs, so it takes a moment.
+"""Replays a stop rule on stored roll-outs of the task in `live.py`. For any other task, see `logs.py`.
 
 The roll-outs are those of a search that never stopped. A rule changes values, and so which nodes a search
 visits next; practice cannot see that, and only a live run can.

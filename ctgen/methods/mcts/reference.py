@@ -76,7 +76,7 @@ class ReferenceSearch(TextbookSearch):
 
     def roll_out(self, text: list[int], path: list[Node]) -> tuple[float, float]:
         """A finished text is scored only once."""
-        roll = self.roll_out_by_rule if self.settings.watches else super().roll_out
+        roll = self.roll_out_by_rule if self.settings.shows_rollouts else super().roll_out
         if not self.ends(text):
             return roll(text, path)
         if tuple(text) not in self.endings:

@@ -61,7 +61,7 @@ def roll_out(
     )
     if settings.alpha < 1:
         rolling.log_p[b, leaf, steps] = log_prior.gather(1, token[:, None])[:, 0]
-    if settings.watches:
+    if settings.shows_rollouts:
         rolling.entropy[b, leaf, steps] = -(log_prior.exp() * log_prior.clamp(min=-1e4)).sum(1)
 
 
@@ -92,9 +92,9 @@ def as_rollouts(
 ) -> Rollouts:
     """What a rule is shown of roll-outs that all have `steps` tokens."""
     answers, texts = rolling.answers[b, leaf], texts_of(tree, b, leaf, steps)
-    scores = torch.cat([answers[:, : steps : settings.question_gap], answers[:, steps, None]], 1)
+    on_the_way = answers[:, : steps * settings.watches : settings.question_gap]
     return Rollouts(
-        scores=scores.float().exp(),
+        scores=torch.cat([on_the_way, answers[:, steps, None]], 1).float().exp(),
         entropy=rolling.entropy[b, leaf, :steps],
         remaining=tree.limit[b] - texts.lengths,
         depth=depth_of(tree, b, leaf),

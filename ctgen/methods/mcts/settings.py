@@ -25,7 +25,7 @@ class SearchSettings(WithPrior):
     rollout_policy: str = "greedy"  # or "sample", or "sample-first": one sampled token, then greedy
     stop: StopRule | None = None  # may end a roll-out sooner
     value: ValueRule | None = None  # gives a node its value, in place of its roll-out's last score
-    ask_every: int | None = None  # tokens between the scores that those two are shown; by default 1
+    ask_every: int | None = None  # tokens between the scores that those two see; 1 for a stop rule
     enough: BudgetRule | None = None  # may choose a token before all the simulations are done
     select: SelectionRule = puct
     return_trees: bool = False  # give each result the tree behind each of its tokens
@@ -61,9 +61,14 @@ class SearchSettings(WithPrior):
         return self.stop or (Threshold() if self.rollout == "adaptive" else None)
 
     @property
-    def watches(self) -> bool:
-        """Whether some rule is shown the roll-outs. If so, the guide also scores them on the way."""
+    def shows_rollouts(self) -> bool:
+        """Whether some rule is shown the roll-outs."""
         return bool(self.stop_rule or self.value)
+
+    @property
+    def watches(self) -> bool:
+        """Whether the guide scores roll-outs on the way too. A value rule asks for that with `ask_every`."""
+        return bool(self.stop_rule or (self.value and self.ask_every))
 
     def longest_rollout(self, max_new_tokens: int) -> int:
         """R: the most tokens that a roll-out can have."""

@@ -1,0 +1,76 @@
+"""The project of lesson 10: fixed roll-outs, the baseline, and the instructors' solution for each direction.
+
+It also counts the headroom. A rule that knew the end of every roll-out would write the texts of ten tokens,
+and pay for none of those tokens.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from torch import Tensor
+
+import ctgen
+from ctgen import course, paths
+from ctgen.course import project
+from ctgen.methods.mcts.stopping import Rollouts
+
+SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"
+
+
+def rollout_tokens(bench: project.Bench) -> float:
+    """The tokens that ten-token roll-outs write, for a text."""
+    counts = []
+
+    def count(rollouts: Rollouts) -> Tensor:
+        counts.append(rollouts.steps * len(rollouts.scores))
+        return rollouts.scores[:, -1]
+
+    method = ctgen.PPLMCTS(rollout=10, value=count)
+    ctgen.generate(
+        bench.lm,
+        bench.guide,
+        bench.prompts,
+        bench.targets,
+        method,
+        max_new_tokens=bench.tokens,
+        batch_size=300,
+    )
+    return sum(counts) / len(bench.prompts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bench", choices=["tuning", "test"])
+    parser.add_argument("--samples", type=int)
+    parser.add_argument("--output", type=Path, help="default: results/project-BENCH")
+    args = parser.parse_args()
+    course.start()
+    bench, output = (
+        project.bench(args.bench, args.samples),
+        args.output or Path(f"results/project-{args.bench}"),
+    )
+    methods = {"baseline": project.BASELINE, **project.fixed(0, 3, 5, 10)}
+    methods |= {
+        f"{name} solution": project.load_method(SOLUTIONS / name) for name in ("stop", "value", "budget")
+    }
+    methods["sharpening alone"] = replace(project.BASELINE, rollout=0)
+    tables = project.sweep(methods, bench, output)
+
+    ten = tables["summary"].set_index("method").loc["fixed 10"]
+    headroom = {"accuracy": ten.accuracy, "model_evals": ten.model_evals - rollout_tokens(bench)}
+    pd.DataFrame([headroom]).round(4).to_csv(output / "headroom.csv", index=False, lineterminator="\n")
+    project.draw(tables, figure := plt.figure())
+    place = headroom["model_evals"], headroom["accuracy"]
+    figure.axes[0].plot(*place, "k*", markersize=12)
+    figure.axes[0].annotate("knows each\nroll-out's end", place, (8, 8), textcoords="offset points")
+    for kind in ("png", "pdf"):
+        figure.savefig(output / f"figure.{kind}", dpi=110)
+    print(tables["summary"][["method", "accuracy", "model_evals", "seconds", "perplexity"]].to_string())
+    print(tables["comparisons"].query("metric == 'accuracy'").to_string())
+
+
+if __name__ == "__main__":
+    main()

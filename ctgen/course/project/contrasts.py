@@ -1,0 +1,97 @@
+"""From the rows of a sweep to its summary, its paired comparisons and its figure."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ctgen.evaluation.statistics import paired_tests
+from ctgen.experiments.figures import PALETTE, bars_of, legend_below
+from ctgen.experiments.runner import Tables
+from ctgen.experiments.summaries import WITH_INTERVALS, columns_of, with_intervals
+
+COSTS = {"model_evals": "evaluations", "seconds": "seconds"}
+POWER = 2.8  # standard errors: a true difference of this size gives p < 0.05 in four runs of five
+
+
+def tables_of(rows: pd.DataFrame, against: str, line: Sequence[str]) -> Tables:
+    """A prompt's seeds are not independent, so we average them. `line` names the fixed roll-outs."""
+    runs = {
+        str(name): own.groupby("sample")[[*WITH_INTERVALS, "seconds"]].mean()
+        for name, own in rows.groupby("method", sort=False)
+    }
+    summary = [
+        {"method": name, "fixed": name in line, "samples": len(own), "seconds": own.seconds.mean()}
+        | with_intervals(own, WITH_INTERVALS)
+        for name, own in runs.items()
+    ]
+    tests = []
+    for name, own in runs.items():
+        if name != against:
+            tests += _tests(name, own, against, runs[against], WITH_INTERVALS)
+        for cost, word in COSTS.items() if len(line) > 1 and name not in line else ():
+            level = _at_cost([runs[other] for other in line], cost, own[cost].mean())
+            tests += _tests(name, own, f"fixed, for the same {word}", level, WITH_INTERVALS[:2])
+    columns = ["method", "against", "metric", "difference", "low", "high", "p", "reading"]
+    return {
+        "summary": pd.DataFrame(summary),
+        "comparisons": pd.DataFrame(tests, columns=columns),
+        "rows": rows,
+    }
+
+
+def _at_cost(line: Sequence[pd.DataFrame], cost: str, wanted: float) -> pd.DataFrame:
+    """Each prompt's results on the line, between the two runs nearest in cost. Past an end, that end's."""
+    line = sorted(line, key=lambda run: run[cost].mean())
+    costs = [run[cost].mean() for run in line]
+    shares = [np.interp(wanted, costs, only) for only in np.eye(len(line))]
+    return sum(share * run for share, run in zip(shares, line, strict=True))
+
+
+def _tests(
+    name: str, ours: pd.DataFrame, against: str, theirs: pd.DataFrame, metrics: Sequence[str]
+) -> list[list[Any]]:
+    first, second = columns_of(ours, metrics), columns_of(theirs, metrics)
+    return [
+        [name, against, metric, test["difference"], *test["interval"], test["p"]]
+        + [reading(first[metric] - second[metric], test)]
+        for metric, test in paired_tests(first, second).items()
+    ]
+
+
+def reading(differences: np.ndarray, test: dict[str, Any]) -> str:
+    """A paired test in words. If it is within noise: how many prompts would show a true gap of this size."""
+    if test["p"] < 0.05:
+        return "higher" if test["difference"] > 0 else "lower"
+    if abs(test["difference"]) < 1e-9:
+        return "within noise: the means are equal"
+    needed = max((POWER * np.nanstd(differences) / test["difference"]) ** 2, 2 * len(differences), 10)
+    return f"within noise: about {round(needed, 1 - int(math.log10(needed))):,.0f} prompts would settle it"
+
+
+def draw(tables: Tables, figure: Figure | None = None) -> None:
+    """A sweep's accuracy against both costs, with 95% intervals. Up and to the left is better."""
+    figure, summary = figure or plt.figure(), tables["summary"]
+    figure.set_size_inches(9, 4.2)
+    for ax, (cost, word) in zip(figure.subplots(1, 2, sharey=True), COSTS.items(), strict=True):
+        line = summary[summary.fixed].sort_values(cost)
+        if len(line):
+            style = {"fmt": "o-", "color": PALETTE["grey"], "lw": 1, "label": "fixed roll-outs"}
+            ax.errorbar(line[cost], line.accuracy, bars_of(line, "accuracy"), **style)
+        for name, *place in line[["method", cost, "accuracy"]].values:
+            short = name.removeprefix("fixed ")
+            ax.annotate(short, tuple(place), (5, -12), textcoords="offset points", parse_math=False)
+        colours = cycle(colour for name, colour in PALETTE.items() if name != "grey")
+        for i, marker, colour in zip(summary.index[~summary.fixed], cycle("sD^vP"), colours, strict=False):
+            own, label = summary.loc[[i]], " " + summary.method[i].replace("$", r"\$")
+            ax.errorbar(
+                own[cost], own.accuracy, bars_of(own, "accuracy"), fmt=marker, color=colour, label=label
+            )
+        ax.set(xlabel=f"{word.capitalize()} for a text", xlim=(0, 1.12 * summary[cost].max()))
+    figure.axes[0].set_ylabel(f"Accuracy on {summary.samples.iloc[0]} prompts")
+    legend_below(figure, figure.axes[0], 4)

@@ -1,0 +1,239 @@
+"""The project's open harness: benches, logs, replays, sweeps and submissions."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ctgen
+from ctgen import course, paths
+from ctgen.course import project
+from ctgen.course.project import contrasts
+from ctgen.course.project.captured import fingerprint
+from ctgen.course.project.submissions import submissions_in
+from ctgen.evaluation.statistics import paired_test
+from tests import tiny
+
+SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"
+
+
+@pytest.fixture(scope="module")
+def toy():
+    return project.Bench(tiny.lm(), tiny.classifier(), tiny.head(tiny.lm(seed=3)), tiny.PROMPTS, tokens=4)
+
+
+def search(**settings):
+    return ctgen.PPLMCTS(iterations=6, **settings)
+
+
+def test_no_two_benches_share_a_beginning_and_a_seed_draws_another_test():
+    def beginnings(name, seed=0, samples=None):
+        stems = paths.shipped_prompts("neutral", "neutral_validation", "neutral_more")
+        prompts = project.bench(name, samples, seed).prompts
+        assert len(set(prompts)) == len(prompts)
+        found = {prompt.rsplit(" ", 2)[0] for prompt in prompts}
+        assert found <= set(stems)
+        return found
+
+    practice, tuning, test = map(beginnings, ("practice", "tuning", "test"))
+    assert not (practice & tuning or practice & test or tuning & test)
+    assert beginnings("test", 7, 20).isdisjoint(practice | tuning)
+    first, again, other = (project.bench("test", 20, seed).prompts for seed in (7, 7, 0))
+    assert first == again and len(set(first) & set(other)) < 5
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda b: project.bench("tuning", 301), "has 300 prompts"),
+        (lambda b: project.bench("tuning", seed=1), "only the test"),
+        (lambda b: project.Bench(b.lm, b.guide, b.judge, "one prompt"), "list of prompts"),
+        (lambda b: project.Bench(b.lm, b.guide, b.judge, ["a"], ["happy"]), "unknown target"),
+        (lambda b: project.sweep({"mine": lambda r: r}, b, "out"), "not a method"),
+        (lambda b: project.sweep({"a": search()}, b, "out", against="b"), "choose from: a"),
+        (lambda b: project.sweep({"a": search()}, b, "out", seeds=[1, 1]), "different whole numbers"),
+        (lambda b: project.sweep({"a": search(), "b": ctgen.GeDi()}, b, "out"), "class-conditional"),
+        (lambda b: project.log(b, project.BASELINE), "no stop or value rule"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(toy, call, message):
+    with pytest.raises(ctgen.CtgenError, match=message):
+        call(toy)
+    assert not Path("out").exists()
+
+
+def test_a_log_has_the_guides_scores_for_its_own_texts(toy):
+    log = project.log(toy, search(rollout=2))
+    made = ctgen.generate(toy.lm, toy.guide, toy.prompts, toy.targets, search(rollout=2), max_new_tokens=4)
+    assert len(log) == sum(result.guide_evals for result in made)
+    for row in log.sample(15, random_state=0).itertuples():
+        steps = range(len(row.rollout_tokens) + 1)
+        texts = [toy.lm.decode(row.tokens + row.rollout_tokens[:n]) for n in steps]
+        assert row.scores == pytest.approx(toy.guide(texts)[:, row.target].tolist(), abs=1e-4)
+        assert (row.text, len(row.entropy)) == (texts[0], len(row.rollout_tokens))
+        assert len(row.tokens) + row.remaining == len(toy.lm.encode(toy.prompts[row.seed])) + 4
+    assert set(log.parent) <= {*log.text, *(toy.lm.decode(toy.lm.encode(prompt)) for prompt in toy.prompts)}
+
+
+@pytest.mark.parametrize("ask_every", [None, 2])
+def test_a_replay_shows_a_rule_what_the_search_shows_it(toy, ask_every):
+    def seen_in(run):
+        seen = set()
+
+        def spy(r):
+            for i, length in enumerate(r.length.tolist()):
+                assert not r.tokens[i, length:].any()
+                counts = (int(x[i]) for x in (r.remaining, r.depth, r.visits, r.budget, r.target, r.seed))
+                seen.add((*r.tokens[i, :length].tolist(), r.steps, r.scores.shape[1], *counts))
+            return r.scores[:, -1]
+
+        run(search(rollout=3, value=spy, ask_every=ask_every))
+        return seen
+
+    log, seeds = project.log(toy, search(rollout=3)), range(len(toy.prompts))
+    assert seen_in(lambda m: project.replay({"m": m}, log)) == seen_in(
+        lambda m: ctgen.generate(toy.lm, toy.guide, toy.prompts, toy.targets, m, max_new_tokens=4, seed=seeds)
+    )
+
+
+def test_a_replay_scores_the_order_of_siblings_and_counts_the_questions(toy):
+    log = project.log(toy, search(rollout=3))
+    methods = {
+        **project.fixed(0, 3),
+        "reversed": search(rollout=3, value=lambda r: 1 - r.scores[:, -1]),
+        "flat": search(value=lambda r: 0 * r.scores[:, -1]),
+        "always": search(rollout=3, stop=lambda r: True),
+        "never": search(rollout=3, stop=project.never),
+    }
+    table, steps = project.replay(methods, log), log.entropy.str.len().mean()
+    assert table.order[["fixed 3", "reversed", "flat"]].tolist() == pytest.approx([1, 0, 0.5], abs=0.01)
+    assert table.order["always"] == table.order["fixed 0"] < 1
+    assert table.evaluations.tolist() == pytest.approx([1, steps + 1, steps + 1, 1, 1, 2 * steps + 1])
+
+
+def test_a_sweep_repeats_generate_resumes_and_runs_an_edited_rule_again(toy, monkeypatch):
+    weight, other = torch.tensor(1.0), tiny.head(toy.lm)
+
+    def scaled(rollouts):
+        return rollouts.scores[:, -1] * weight
+
+    methods = {
+        **project.fixed(0, 2, iterations=6),
+        "=$mine$": search(value=scaled),
+        "s": (ctgen.SMC(), other),
+    }
+    tables = project.sweep(methods, toy, "out", seeds=[0, 1])
+    rows = tables["rows"].query("method == 'fixed 2' and seed == 1")
+    made = ctgen.generate(toy.lm, toy.guide, toy.prompts, toy.targets, methods["fixed 2"], max_new_tokens=4)
+    assert rows.text.tolist() == [result.text for result in made]
+    assert tables["summary"].fixed.tolist() == [True, True, False, False]
+    assert tables["summary"].samples.tolist() == [len(toy.prompts)] * 4
+    assert tables["rows"].query("method == 's'").groupby("seed").text.sum().nunique() == 2
+    same = tables["comparisons"].query("method == '=$mine$' and against == 'fixed 0'")
+    assert len(same) == 5 and (same.difference == 0).all()
+    assert "'=$mine$" in pd.read_csv("out/summary.csv").method.tolist()
+    assert "text" not in pd.read_csv("out/rows.csv") and Path("out/figure.pdf").read_bytes()[:4] == b"%PDF"
+
+    journal = Path("out/journal/0.jsonl")
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(lines[:-2]) + lines[-2][:20])  # as a kill leaves it
+    again = project.sweep(methods, toy, "out", seeds=[0, 1])
+    assert again["rows"].text.equals(tables["rows"].text) and len(journal.read_text().splitlines()) == len(
+        lines
+    )
+    weight.fill_(0.01)
+    project.sweep(methods, toy, "out", seeds=[0, 1])
+    assert len(journal.read_text().splitlines()) == len(lines) + 2 * len(toy.prompts)
+
+
+def test_a_fingerprint_follows_code_helpers_and_weights():
+    def rule(level="0.5", helper="x", seed=0):
+        torch.manual_seed(seed)
+        names = {"__name__": "__main__", "torch": torch}
+        exec(
+            f"""
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward({helper})
+net, LEVEL = Net(2, 1), {level}
+def stop(r):
+    return [net(x) > LEVEL for x in r.scores]
+""",
+            names,
+        )
+        return fingerprint(search(rollout=1, stop=names["stop"]))
+
+    assert rule() == rule() and len({rule(), rule(level="0.6"), rule(helper="-x"), rule(seed=1)}) == 4
+
+
+@given(st.floats(0, 400), st.integers(0, 99))
+def test_the_line_at_a_cost_lies_between_its_two_neighbours(cost, seed):
+    accuracy = np.random.default_rng(seed).integers(0, 2, (3, 20))
+    line = [
+        pd.DataFrame({"cost": c, "accuracy": own}) for c, own in zip((300, 100, 200), accuracy, strict=True)
+    ]
+    expected = np.interp(cost, [100, 200, 300], accuracy.mean(1)[[1, 2, 0]])
+    assert contrasts._at_cost(line, "cost", cost).accuracy.mean() == pytest.approx(expected)
+
+
+def test_the_prompts_that_would_settle_a_difference_do_settle_it():
+    few = np.array([1.0] * 6 + [-1] * 3 + [0] * 91)
+    text = contrasts.reading(few, paired_test(few, 0 * few))
+    needed = int(text.split()[3].replace(",", ""))
+    draws = np.random.default_rng(0).choice(few, (400, needed))
+    shown = draws.mean(1) > 1.96 * draws.std(1) / needed**0.5
+    assert text.startswith("within noise") and 0.7 < shown.mean() < 0.9
+    many = np.tile(few, 20)
+    assert contrasts.reading(-many, paired_test(0 * many, many)) == "lower"
+
+
+def test_a_method_with_a_network_and_a_helper_file_is_saved_whole(monkeypatch):
+    Path("ada_tools.py").write_text("def squash(x):\n    return x.sigmoid()\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    import ada_tools
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+
+        def forward(self, x):
+            return self.layer(x)[:, 0]
+
+    net, least = Net(), 4
+
+    def learned(rollouts):
+        return ada_tools.squash(net.to(rollouts.scores.device)(rollouts.scores[:, -1:]))
+
+    method = search(
+        rollout=2, value=learned, stop=ctgen.Threshold(0.3, 0.7), enough=lambda r: r.simulations > least
+    )
+    project.save_rule(method, "class/ada")
+    Path("ada_tools.py").unlink()
+    del sys.modules["ada_tools"]
+    saved, log = (
+        project.load_method("class/ada"),
+        project.log(project.bench("practice", 1), search(rollout=2)),
+    )
+    table = project.replay({"a": replace(method, enough=None), "b": replace(saved, enough=None)}, log)
+    assert table.loc["a"].equals(table.loc["b"]) and saved.iterations == 6 and "ada_tools" not in sys.modules
+    assert "def learned" in Path("class/ada/rule.py").read_text()
+    Path("class/bo.py").touch()
+    assert submissions_in(Path("class")) == [Path("class/ada/rule.py"), Path("class/bo.py")]
+
+
+def test_the_stored_run_is_that_of_todays_baseline_and_solutions():
+    methods = {
+        f"{path.parent.name} solution": project.load_method(path) for path in submissions_in(SOLUTIONS)
+    }
+    rows = project.sweep({"baseline": project.BASELINE, **methods}, project.bench("test", 3), "out")["rows"]
+    both = rows.merge(
+        course.reproduced("project-test")["rows"], on=["method", "sample", "prompt_hash", "target"]
+    )
+    assert len(both) == 12 and (both.oracle_probability_x - both.oracle_probability_y).abs().max() < 0.002
