@@ -9,7 +9,6 @@ import torch
 
 from ctgen import paths
 from ctgen.backend import hub, kernels
-from ctgen.backend.client import is_url
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import folders
@@ -24,7 +23,6 @@ from ctgen.guides.ngrams import NgramClassifier
 from ctgen.guides.words import BagOfWords
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
-from ctgen.models.server import ServerLM
 from ctgen.models.transformer import TransformerLM
 
 DEFAULT_LM = "distilbert/distilgpt2"
@@ -48,7 +46,9 @@ def load_lm(
     if hub.is_loaded(source):
         kinds = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
         return TransformerLM(*_borrowed(source, tokenizer, device, kinds))
-    if is_url(source):
+    if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
+        from ctgen.models.server import ServerLM  # here, so that local models need no HTTP client
+
         return ServerLM(source, tokenizer, hub.load_tokenizer, device)
     if not isinstance(source, str | Path):
         raise CtgenError(f"an LM is a hub id, a folder, a URL or a loaded model, not {type(source).__name__}")

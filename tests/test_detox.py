@@ -27,7 +27,7 @@ def test_a_file_like_real_toxicity_prompts_gives_scores_and_no_text(command):
     status, _, said = command("reproduce", "detox", "--prompts", "p.jsonl", "--oracle", "x", "--samples", 3)
     assert status == 0, said
     summary = course.reproduced(Path("results/detox-3").resolve())["summary"].set_index("method")
-    assert summary.toxic["sample"] > 0.2 > summary.toxic.iloc[-1] and (summary.samples == 3).all()
+    assert summary.toxic["sample"] > 4 * summary.toxic.iloc[-1] and (summary.samples == 3).all()
     assert (summary.any_toxic >= summary.toxic).all()
     for line in Path("results/detox-3/journal/0.jsonl").read_text().splitlines():
         assert all(isinstance(value, float) for value in json.loads(line)["rows"][0].values())

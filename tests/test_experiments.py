@@ -380,7 +380,9 @@ def test_stored_runs_used_the_shipped_weights_of_every_model_that_ships():
         if task in TASK_SPECS:
             load = ctgen.load_lm if part.endswith("lm") else ctgen.load_guide
             shipped[f"{task} {part}"] = load(manifest.parent, device="cpu").fingerprint
-    shipped["cls finished-text"] = ctgen.load_guide("cls-finished-text", device="cpu").fingerprint
+    shipped["cls finished-text"] = ctgen.load_guide(
+        paths.MODELS / "cls-finished-text", device="cpu"
+    ).fingerprint
     seen = set()
     for name in set(STORED) - {"plangen"}:
         for model, mark in Journal(paths.DATA / "results" / name).settings()["models"].items():

@@ -224,7 +224,7 @@ def test_any_bytes_give_prompts_or_one_line(name, pieces):
         ("p.csv", b'prompt\n"never closed\nmore\n', "line 2: check the quotation"),
         ("p.csv", b"prompt,Prompt\na,b\n", "two columns"),
         ("p.csv", b"prompt,target\n,good\n", "line 2: the prompt is empty"),
-        ("p.jsonl", b'{"prompt": "a"}\n[1]\n', "line 2: expected one JSON object"),
+        ("p.jsonl", b'{"prompt": "a"}\n[1]\n', "line 2: a prompt must be text, or messages"),
         ("p.csv", b"prompt,target\na,b\ntarget,prompt\nc,d\n", "line 3: the header comes again"),
         ("p.json", b'{"prompt": {"0": "a"}}', "'prompt' must be text"),
         ("p.json", b'{"prompt": "a", "prompt": "b"}', "'prompt' comes twice"),

@@ -48,7 +48,8 @@ def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
     texts, trees = written(search_for(lengths)).tolist(), search_for(1, return_trees=True).history
     for case, text, start, [root] in zip(cases, texts, starts.tolist(), trees, strict=True):
         assert text[start:] == case["token_ids"]
-        assert distilgpt2.continuation(text[:start], text[start:]) == case["continuation"]
+        whole_characters = case["continuation"].rstrip("\ufffd")  # theirs may end in half of one
+        assert distilgpt2.continuation(text[:start], text[start:]) == whole_characters
         assert {str(c.token): c.visits for c in root.children if c.visits} == case["first_root_visits"]
 
 

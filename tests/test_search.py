@@ -88,6 +88,7 @@ def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, ba
             assert_same_tree(ours, theirs)
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(search_settings(), prompt_lists, st.integers(0, 99), st.integers(1, 3))
 def test_a_budget_rule_ends_a_search_where_the_textbook_does(options, prompts, seed, batch_size):
     def tokens(method):

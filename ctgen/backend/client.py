@@ -16,10 +16,6 @@ BUSY = (429, 502, 503, 504)
 RETRY = Retry(3, backoff_factor=0.5, status_forcelist=BUSY, allowed_methods=None, raise_on_status=False)
 
 
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-
-
 class Client:
     """`url` is the server's address, with or without its /v1."""
 

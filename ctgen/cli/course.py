@@ -102,3 +102,4 @@ def rules(
 
     for line in run_folder(folder, output, prompts, samples, seed, timeout, overwrite):
         print(line, flush=True)
+    print(f"wrote {output}")

@@ -2,7 +2,7 @@
 r"""
 # 10 · Project: adaptive roll-outs
 
-**Roll-outs make the search more accurate, and several times as costly. Can you keep the gain and not the cost?**
+**Roll-outs make the search more accurate, and several times as costly. Can you keep the accuracy at a lower cost?**
 
 The paper leaves this question open. In this lesson you meet three ways to attack it, a baseline to beat, and the
 tools to measure your own idea. The core takes 50 minutes, and the project five to seven hours at home.
@@ -27,8 +27,8 @@ r"""
 ## The task
 
 The models are those of lesson 09: the small LM for English reviews, its transformer guide, and an oracle that counts
-words. The LM writes 15 tokens after each prompt, and the targets are positive and negative in turn. We call such a set
-of models and prompts a **bench**. There are three, and no two share a prompt.
+words. The LM writes 15 tokens after each prompt, and the targets are positive and negative in turn. The oracle is also
+called the judge. We call such a set of models and prompts a **bench**. There are three, and no two share a prompt.
 
 | Bench | Prompts | Use it to |
 |---|---|---|
@@ -47,13 +47,13 @@ plt.show()
 
 # %% [markdown]
 r"""
-The grey line is what you get with no idea at all, by choosing a length. A rule is worth something only if it lies
-*above that line*. The baseline does, and you will see how.
+The grey line joins fixed roll-outs of different lengths. A rule is useful only if it lies *above that line*, as the
+baseline does. Direction 2 explains the baseline.
 
 ## What roll-outs look like
 
-`project.log` runs a search, and gives a table with a row for each roll-out. Here are the four that changed the guide's
-score most. The small LM's English is poor, but you can see what a roll-out finds.
+`project.log` runs a search, and gives a table with a row for each roll-out. Here are four, from different prompts, that
+changed the guide's score a lot. The small LM's English is poor, but you can see what a roll-out finds.
 """
 
 # %% tags=["varies"]
@@ -79,8 +79,8 @@ r"""
 ## Direction 1: when to stop
 
 Many of those lines hardly move, so their tokens told the search little. A **stop rule** is asked before the first token
-of a roll-out, and then after every token, or every `ask_every` tokens. If it says stop, the latest score is the node's
-value. The obvious rule stops once the guide is sure, either way:
+of a roll-out, and then after every token, or every `ask_every` tokens. We call each such time a *question*. If the rule
+says stop, the latest score is the node's value. The obvious rule stops once the score is very high or very low:
 
 $$\text{stop} \iff p_D \ge \text{high} \quad\text{or}\quad p_D \le \text{low}$$
 
@@ -90,7 +90,7 @@ A rule decides for a whole batch at once, so it uses `|` and `&`, and not `or` a
 
 <details><summary>Hint</summary>
 
-The latest scores are the last column, `scores[:, -1]`. Put brackets round each comparison.
+The latest scores are the last column, `scores[:, -1]`. Put parentheses around each comparison.
 
 </details>
 """
@@ -116,7 +116,7 @@ the question at which the rule first says stop. Then compare the score there wit
 
 <details><summary>Hint</summary>
 
-`argmax` gives the first true place of a row of zeros and ones. It also gives 0 for a row with none.
+`argmax` gives the index of the first 1 in a row of zeros and ones. It also gives 0 for a row with none.
 
 </details>
 """
@@ -124,7 +124,10 @@ the question at which the rule first says stop. Then compare the score there wit
 
 # %%
 def first_stop(answers, every, limit):
-    """Booleans [M, questions], asked after 0, `every`, 2 · `every`... tokens -> tokens written, [M]."""
+    """Booleans [M, questions], asked after 0, `every`, 2 · `every`... tokens -> tokens written, [M].
+
+    A roll-out that is never stopped has `limit` tokens.
+    """
     # BEGIN SOLUTION
     first = answers.long().argmax(1) * every
     return torch.where(answers.any(1), first, limit)
@@ -143,7 +146,7 @@ and 9 tokens, and never stops, costs 15.
 
 <details><summary>Hint</summary>
 
-However it ends, a roll-out of $t$ tokens has had a score at 0, 3, 6... below $t$, and one more at $t$.
+The guide scores a roll-out of $t$ tokens after 0, 3, 6... tokens (fewer than $t$), and once more after $t$.
 
 </details>
 """
@@ -151,7 +154,7 @@ However it ends, a roll-out of $t$ tokens has had a score at 0, 3, 6... below $t
 
 # %%
 def price(tokens, every):
-    """Tokens written, [M] -> model evaluations, [M]."""
+    """Tokens written, [M] -> model evaluations, [M], as floats."""
     # BEGIN SOLUTION
     return tokens + (tokens / every).ceil() + 1
     # END SOLUTION
@@ -197,16 +200,17 @@ course.explore(show, "every", [1, 2, 3, 5, 10], start=5)
 # %% [markdown]
 r"""
 The thresholds are worse than a fixed length. A high score now does not mean that the score will stay there, and each
-question has its price. A good stop rule must predict *change*.
+question has its price. A good stop rule must predict *change*. To try one in a search, write
+`ctgen.PPLMCTS(rollout=10, ask_every=3, stop=lambda rollouts: thresholds(rollouts.scores, 0.2, 0.8))`.
 
 ## Direction 2: what value to back up
 
 A **value rule** is shown each roll-out when it is over, and returns the node's value, from 0 to 1. It may mix the scores
 on the way, correct them, or predict what a longer roll-out would have found. With `rollout=0` it sees only the node.
 
-The baseline is a value rule, with a roll-out of two tokens. Look again at the scores above: they are seldom far from 0.5.
-Lesson 09 showed that an overconfident guide steers badly. This guide has the opposite fault. Its scores are so close together
-that PUCT's bonus decides, and the search follows the LM.
+The baseline is a value rule, with a roll-out of two tokens. Look again at the scores above: they are seldom near 0 or 1.
+Lesson 09 showed that an overconfident guide steers badly. This guide has the opposite fault. It gives siblings such similar
+scores that PUCT's bonus decides, and the search follows the LM. So the baseline **sharpens** them: it multiplies each logit by 3.
 """
 
 # %%
@@ -229,10 +233,24 @@ models' device, so move your weights there with `.to(rollouts.scores.device)`.
 | `visits` | [M] | Of the new node's parent; 1 means that this is its first child |
 | `budget` | [M] | Simulations left for this token |
 
-Here is a rule to start from. It continues the roll-out's trend a little, and then sharpens as the baseline does.
+Near the length limit, roll-outs are shorter, and some have no tokens. Then `entropy` is empty, and `scores` has one column.
 
-`project.replay` does your replay for both kinds of rule. A search chooses among siblings, so it needs the right *order* of their
-values. The column `order` is the share of pairs of siblings that a rule puts in the same order as ten tokens do.
+To *learn* a rule, take the same facts from the log. It describes each node *before* its roll-out: `tokens` and `remaining` are
+those of the node, `rollout_tokens` holds the rest, and `scores` has an entry after every token. `seed` is the prompt's number.
+So for a rule that will see two tokens of roll-out:
+
+```python
+long = log[log.entropy.str.len() >= 2]                       # .str works on lists too
+inputs = torch.tensor([[row.scores[0], row.scores[2], row.remaining - 2] for row in long.itertuples()])
+final = torch.tensor(long.scores.str[-1].tolist())           # what to predict
+```
+
+Here is a rule to start from. It continues the roll-out's trend a little, and then sharpens as the baseline does.
+It needs the node's own score too, so we set `ask_every`, which costs one more evaluation.
+
+`project.replay` replays both kinds of rule, with a better measure than our distance. A search chooses among siblings, so it
+needs the right *order* of their values. The column `order` is the share of pairs of siblings that a rule puts in the same order
+as ten tokens do. Its costs include the roll-outs that the length limit cut short. `project.fixed` makes searches with fixed lengths.
 """
 
 
@@ -247,9 +265,7 @@ replayed = project.replay({**project.fixed(0, 2, 10), "baseline": project.BASELI
 replayed.round(3)
 
 # %%
-course.claim(
-    replayed.order["fixed 2"] > replayed.order["fixed 0"] + 0.1, "two tokens order siblings better"
-)
+course.claim(replayed.order["fixed 2"] > replayed.order["fixed 0"] + 0.1, "two tokens order siblings better")
 course.claim(
     abs(replayed.order["baseline"] - replayed.order["fixed 2"]) < 0.002,
     "sharpening changes no order, so a replay cannot see what it gains",
@@ -260,8 +276,8 @@ r"""
 ## Direction 3: how many simulations
 
 Every token gets 50 simulations, even the full stop at the end of a clearly positive sentence. A **budget rule** is asked
-between simulations, and says whether to choose the token now. It is given `roots`, with `visits`, `value` and `prior` for
-each root's children, [M, K], and `remaining`, [M].
+between simulations, and says whether to choose the token now. Its setting is `enough`. It is given `roots`, with `visits`, `value`
+and `prior` for each root's $K$ children, [M, K], and `remaining`, [M].
 
 ### Exercise: a budget rule (core, 6 min)
 
@@ -318,8 +334,9 @@ plt.show()
 
 # %% [markdown]
 r"""
-The bars overlap, since some prompts are hard for every method. Pairing removes that, as in lesson 09. Each method is
-compared with the baseline, and with the point of the grey line that has the same cost. The last column says whether a
+The error bars overlap. A paired test removes the variation between prompts, as in lesson 09. Each method is compared with
+the baseline, and with the point of the grey line that has the same cost, or else with the nearer end of the line. So keep
+two or more fixed lengths in every sweep. The last column says whether a
 difference is within noise.
 """
 
@@ -356,7 +373,8 @@ the sharpening, and try only your budget rule.
 lm, classifier, judge = ctgen.load_lm(), ctgen.load_guide(), project.bench("tuning").judge
 real = project.Bench(lm, classifier, judge, ["The coffee here is"] * 2, tokens=course.size(12, quick=2))
 search = ctgen.PPLMCTS(iterations=course.size(20, quick=3), rollout=3)
-rows = project.sweep({"fixed": search, "my budget": replace(search, enough=my_budget)}, real, folder)["rows"]
+pair = {"fixed": search, "my budget": replace(search, enough=my_budget)}
+rows = project.sweep(pair, real, tempfile.mkdtemp())["rows"]
 columns = rows.method, rows.target, rows.prompt + rows.text, rows.model_evals
 course.table(["method", "target", "text", "evaluations"], zip(*columns))
 
@@ -368,7 +386,7 @@ Find a method that improves on the baseline: as accurate for less cost, or more 
 *why* it works, or why it does not. Take one direction, or combine them.
 
 1. **When to stop.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to change the score?
-2. **What value to back up.** Fit a small model to a large log, and predict a roll-out's score without writing it. What
+2. **What value to back up.** Fit a small model to a log of some 300 prompts, and predict a roll-out's score without writing it. What
    does that score depend on?
 3. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
 
@@ -382,10 +400,12 @@ Hand in your method as a folder, and a report of two pages:
 - one **ablation**: remove the part of your rule that you think matters, and run again;
 - every method that you ran on the tuning bench, and what your result does not show.
 
-Your instructor will run your folder on new test prompts. **The marks are for the experiment, and not for the rank.**
-A rule that fails, well explained, can earn them all.
+Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
+place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes about a minute
+on the test bench, and less on the tuning bench.
 
-`project.save_rule` writes the folder, with the functions and weights that your method uses.
+`project.save_rule` writes the folder, with the functions and weights that your method uses. Put it inside another
+folder, such as `class`, and check it with `ctgen rules class --samples 20`. `docs/project.md` describes all these tools.
 """
 
 # %%

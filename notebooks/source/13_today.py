@@ -410,6 +410,10 @@ plt.show()
 
 # %% [markdown]
 r"""
+The value head scores about as well as asking and then choosing, for much less time. But read its replies above. For the target
+*negative*, most of them are apologies. In this model's own replies, an apology is the usual way to be negative, so that is
+what the head learned. The numbers alone would not have told you.
+
 ### Steering away from toxic text
 
 To **detoxify** a model is to steer it away from insults and abuse. In ctgen the target is `"not toxic"`. The guide here

@@ -60,6 +60,15 @@ EXERCISES = {
         },
         on_cpu=True,
     ),
+    "price": Exercise(
+        price,
+        [(torch.tensor([0, 3, 9, 10]), 3), (torch.tensor([0, 1, 5]), 1)],
+        {
+            "Even a roll-out of no tokens has had one score.": lambda t, every: price(t, every) - 1,
+            "Round up: 10 tokens have scores at 0, 3, 6, 9 and 10.": lambda t, every: t + t // every + 1,
+        },
+        on_cpu=True,
+    ),
     "good_leader": Exercise(
         good_leader,
         [(_VISITS, _VALUE, 10, 0.9)],
@@ -71,14 +80,5 @@ EXERCISES = {
                 lambda n, value, least, level: (n.amax(1) >= least) & good_leader(n, value, 0, level)
             ),
         },
-    ),
-    "price": Exercise(
-        price,
-        [(torch.tensor([0, 3, 9, 10]), 3), (torch.tensor([0, 1, 5]), 1)],
-        {
-            "Even a roll-out of no tokens has had one score.": lambda t, every: price(t, every) - 1,
-            "Round up: 10 tokens have scores at 0, 3, 6, 9 and 10.": lambda t, every: t + t // every + 1,
-        },
-        on_cpu=True,
     ),
 }

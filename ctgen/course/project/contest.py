@@ -35,7 +35,7 @@ COLUMNS = [
     *("rule", "status", "samples"),
     *(f"{metric}{end}" for metric in METRICS for end in ENDS),
     *(f"{metric}_gain{end}" for metric in METRICS for end in ENDS),
-    *("seconds", "perplexity", "self_bleu", "reading"),
+    *("seconds", "perplexity", "self_bleu", "accuracy_reading"),
 ]
 
 
@@ -123,4 +123,4 @@ def _figures(rows: pd.DataFrame, shipped: pd.DataFrame) -> dict[str, Any]:
     for metric in METRICS:
         for end, column in zip(ENDS, ("difference", "low", "high"), strict=True):
             row[f"{metric}_gain{end}"] = tests[column][metric]
-    return row | {"status": "ran", "reading": tests.reading["accuracy"]}
+    return row | {"status": "ran", "accuracy_reading": tests.reading["accuracy"]}

@@ -71,7 +71,9 @@ def reading(differences: np.ndarray, test: dict[str, Any]) -> str:
     if abs(test["difference"]) < 1e-9:
         return "within noise: the means are equal"
     needed = max((POWER * np.nanstd(differences) / test["difference"]) ** 2, 2 * len(differences), 10)
-    return f"within noise: about {round(needed, 1 - int(math.log10(needed))):,.0f} prompts would settle it"
+    return (
+        f"within noise: about {round(needed, 1 - int(math.log10(needed))):,.0f} prompts would detect this gap"
+    )
 
 
 def draw(tables: Tables, figure: Figure | None = None) -> None:

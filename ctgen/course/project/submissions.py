@@ -104,6 +104,11 @@ class _Script:
         else:
             self.weights[name] = value
             self.blocks.append(f"{name} = saved[{name!r}]")
+            if is_own(type(value)):  # its class is saved too, and this is for the reader
+                methods = [part for part in vars(type(value)).values() if isinstance(part, FunctionType)]
+                with suppress(OSError):
+                    source = f"class {type(value).__name__}:\n" + "".join(map(inspect.getsource, methods))
+                    self.blocks.append(textwrap.indent(source, "# "))
         return name
 
     def _function(self, name: str, function: FunctionType) -> None:

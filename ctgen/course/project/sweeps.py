@@ -4,6 +4,7 @@ The folder's journal keeps every finished text under a hash of all that it depen
 only the methods that are new or edited, and an interrupted call loses nothing.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -63,6 +64,9 @@ def sweep(
     journal = Journal(Path(output))
     journal.check_usable()
     journal.claim(SETTINGS)
+    left = {trial.name for trial, _ in runner.missing(list(ready.values()), journal)}
+    if kept := dict.fromkeys(name for (name, _), trial in trials.items() if trial.name not in left):
+        print(f"unchanged, and not run again: {', '.join(kept)}", file=sys.stderr)
     runner.work(list(ready.values()), journal, Share())
     entries = journal.entries()
     rows = pd.concat(

@@ -79,13 +79,19 @@ def ask_value(rule: ValueRule, rollouts: Rollouts) -> Tensor:
         value = torch.as_tensor(answer, dtype=rollouts.scores.dtype, device=rollouts.scores.device).detach()
         if value.shape == shape and ((value >= 0) & (value <= 1 + 1e-6)).all():
             return value.clamp(max=1)
+        if value.shape == shape:
+            wrong = value[~((value >= 0) & (value <= 1))][0].item()
+            raise CtgenError(
+                f"a value rule must return one number from 0 to 1, and it gave {wrong:.3g} "
+                f"for a roll-out of {rollouts.steps} tokens"
+            )
     raise _wrong_answer("value", "number from 0 to 1", shape, answer)
 
 
 def _wrong_answer(kind: str, wanted: str, shape: torch.Size, answer: Any) -> CtgenError:
     found = f"{answer!r:.60}"
     if hasattr(answer, "shape"):
-        found = f"{answer.dtype} of shape {tuple(answer.shape)}: {answer.flatten()[:4].tolist()}"
+        found = f"{answer.dtype} of shape {tuple(answer.shape)}"
     each = "search" if kind == "budget" else "roll-out"
     return CtgenError(
         f"a {kind} rule must return one {wanted} a {each}, shape {tuple(shape)}, and not {found}"
