@@ -360,7 +360,7 @@ lowers the logit of each token that the text already has. The cell takes about a
 # %% tags=["varies"]
 lm = ctgen.load_lm("distilbert/distilgpt2")
 guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-prompt, targets = "This board game is", ["negative", "positive"]
+prompt, targets = "I thought the movie was", ["negative", "positive"]
 tokens, simulations, c_puct, rollout = course.size(10, quick=2), course.size(30, quick=4), 3.0, 3
 
 start = lm.encode(prompt)

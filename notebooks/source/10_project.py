@@ -53,7 +53,8 @@ baseline does. Direction 2 explains the baseline.
 ## What roll-outs look like
 
 `project.log` runs a search, and gives a table with a row for each roll-out. Here are four, from different prompts, that
-changed the guide's score a lot. The small LM's English is poor, but you can see what a roll-out finds.
+changed the guide's score a lot. The small LM's English is poor, but you can see what a roll-out finds. Each score is
+for that prompt's own target, which may be *negative*.
 """
 
 # %% tags=["varies"]

@@ -289,7 +289,7 @@ We try it on the toy, where we know the right values. As the state of a prefix, 
 """
 
 # %% tags=["varies"]
-grown = [[" ".join(ending.split()[:t]) for t in (1, 2, 3)] for ending in endings]
+grown = [[" ".join([*ending.split(), "<end>"][:t]) for t in (1, 2, 3)] for ending in endings]
 prefixes = sorted({prefix for row in grown for prefix in row})
 states = torch.eye(len(prefixes))[torch.tensor([[prefixes.index(prefix) for prefix in row] for row in grown])]
 drawn = torch.multinomial(log_p.exp(), 4000, replacement=True)
@@ -403,7 +403,12 @@ _, ax = plt.subplots(figsize=(8, 3.8))
 for row in course.stored("chat"):
     (mean, low, high), seconds = row["accuracy"], row["seconds_a_reply"]
     ax.errorbar(seconds, mean, [[mean - low], [high - mean]], fmt="o", color=course.COLOURS["blue"])
-    ax.annotate(row["method"], (seconds, mean), (7, -3), textcoords="offset points")
+    ax.annotate(
+        row["method"],
+        (seconds, mean),
+        (5, -14 if "fudge" in row["method"] else 4),
+        textcoords="offset points",
+    )
 ax.set(xlabel="seconds for a reply, on two CPU cores", ylabel="accuracy", title="Control against cost")
 ax.set_xlim(0, 1.25 * ax.get_xlim()[1])
 plt.show()
