@@ -98,7 +98,7 @@ def repetition(figure: Figure, tables: Tables) -> None:
         [summary.guide, summary.setting.str.rpartition(",")[0]], sort=False
     ):
         start, end = cells[["self_bleu", "accuracy"]].to_numpy()
-        [point] = ax.plot(*start, "o", label=f"{shape}; {guide}")
+        [point] = ax.plot(*start, "s" if guide == "transformer" else "o", label=f"{shape}; {guide}")
         ax.plot(*end, alpha=0)
         ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": point.get_color(), "lw": 1.6})
     ax.set(xlabel="Self-BLEU: how alike the texts are", ylabel=ACCURACY)
