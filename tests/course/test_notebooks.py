@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -77,3 +78,24 @@ def test_the_instructors_answers_cover_every_prediction():
         assert own.count("**Prediction") == source.read_text(encoding="utf-8").count("**Predict:**"), (
             source.name
         )
+
+
+@each_lesson
+def test_no_later_cell_rebinds_a_name_that_a_widget_reads(source):
+    """A widget calls its function long after its cell has run."""
+    cells = [cell.source for cell in committed(source, "solutions").cells if cell.cell_type == "code"]
+    tables = [symtable.symtable(cell, "cell", "exec") for cell in cells]
+    bound = [{s.get_name() for s in table.get_symbols() if s.is_assigned()} for table in tables]
+
+    def read_in(table):
+        own = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
+        return own.union(*map(read_in, table.get_children()))
+
+    for i, cell in enumerate(cells):
+        if "course.explore(show" in cell or "course.reorder(show" in cell:
+            functions = {
+                child.get_name(): child for table in tables[: i + 1] for child in table.get_children()
+            }
+            read = read_in(functions["show"])
+            read = read.union(*(read_in(functions[name]) for name in read & functions.keys()))
+            assert not read & set().union(*bound[i + 1 :])

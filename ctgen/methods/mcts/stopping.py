@@ -75,17 +75,17 @@ def ask(rule: Callable[[Any], Tensor], shown: Any, kind: str = "stop") -> Tensor
 def ask_value(rule: ValueRule, rollouts: Rollouts) -> Tensor:
     """A value rule's answer as [M] probabilities. It may be a tensor, an array or a list."""
     answer, shape = rule(rollouts), rollouts.remaining.shape
+    value = None
     with suppress(TypeError, ValueError, RuntimeError):
         value = torch.as_tensor(answer, dtype=rollouts.scores.dtype, device=rollouts.scores.device).detach()
-        if value.shape == shape and ((value >= 0) & (value <= 1 + 1e-6)).all():
-            return value.clamp(max=1)
-        if value.shape == shape:
-            wrong = value[~((value >= 0) & (value <= 1))][0].item()
-            raise CtgenError(
-                f"a value rule must return one number from 0 to 1, and it gave {wrong:.3g} "
-                f"for a roll-out of {rollouts.steps} tokens"
-            )
-    raise _wrong_answer("value", "number from 0 to 1", shape, answer)
+    if value is None or value.shape != shape:
+        raise _wrong_answer("value", "number from 0 to 1", shape, answer)
+    if not (valid := (value >= 0) & (value <= 1 + 1e-6)).all():
+        raise CtgenError(
+            f"a value rule must return one number from 0 to 1, and it gave {value[~valid][0].item():.3g} "
+            f"for a roll-out of {rollouts.steps} tokens"
+        )
+    return value.clamp(max=1)
 
 
 def _wrong_answer(kind: str, wanted: str, shape: torch.Size, answer: Any) -> CtgenError:
