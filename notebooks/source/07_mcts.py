@@ -274,9 +274,9 @@ after 40?
 """
 
 # %% tags=["cover"]
-start = toy.encode("the film was")
+opening = toy.encode("the film was")
 for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 4.5), width_ratios=[3, 3, 5])[1], (3, 10, 40)):
-    tree = search(start, toy_problem, simulations, 3.0, 0)
+    tree = search(opening, toy_problem, simulations, 3.0, 0)
     course.draw_tree(toy, tree, ax=ax, highlight=[tree.most_visited()])
     ax.set_title(f"after {simulations} simulations")
     print(f"after {simulations}:", {toy.words[child.token]: child.visits for child in tree.children})
@@ -310,7 +310,7 @@ At the largest value, compare the shares of the visits with the priors.
 
 # %% tags=["varies"]
 def show(c_puct):
-    children = search(start, toy_problem, 100, c_puct, 0).children
+    children = search(opening, toy_problem, 100, c_puct, 0).children
     series = {"prior": [c.prior for c in children], "share of 100 visits": [c.visits / 100 for c in children]}
     course.bars([toy.words[child.token] for child in children], series, ylim=(0, 1))
 
