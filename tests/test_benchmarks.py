@@ -101,6 +101,7 @@ def installed_with(name):
     return {canonicalize_name(name)}.union(*map(installed_with, names))
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_on_a_cpu_without_our_other_dependencies_or_a_network(monkeypatch):
     kept = {"ctgen-course"}.union(*map(installed_with, ["torch", "transformers", *ALSO_NEEDED]))
     hidden = [

@@ -14,6 +14,7 @@ def run(lm, guide, method):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", tiny.METHOD_NAMES)
 def test_a_gpu_writes_what_a_cpu_writes(name, cuda):
     (cpu, on_cpu), (gpu, on_gpu) = tiny.every_method(), tiny.every_method(cuda)

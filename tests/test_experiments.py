@@ -154,6 +154,7 @@ def check_tables_follow_from_rows(tables, experiment):
     assert found == pytest.approx(expected, abs=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, task_name, file, cells",
     [
@@ -225,6 +226,7 @@ def test_the_tables_settings_are_those_chosen_on_validation_prompts():
         )
 
 
+@pytest.mark.slow
 def test_a_killed_run_of_two_processes_resumes_to_the_rows_of_one(command, task):
     arguments = ["alpha", "--task", task, "--samples", 12, "--batch-size", 1]
     whole = run(command, *arguments, "--processes", 1, output="whole")["rows"]
@@ -255,6 +257,7 @@ def test_a_killed_run_of_two_processes_resumes_to_the_rows_of_one(command, task)
     assert "other settings (seed)" in command("reproduce", *arguments, "--output", "out", "--seed", 1)[2]
 
 
+@pytest.mark.slow
 def test_accelerate_shares_the_prompts_among_its_processes(command, task):
     arguments = ["alpha", "--task", str(task), "--samples", "4"]
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]

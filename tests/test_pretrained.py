@@ -25,6 +25,7 @@ for case in REFERENCE["cases"]:
     GROUPS.setdefault(tuple(case[name] for name in SETTINGS), []).append(case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", GROUPS, ids=str)
 def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
     """Their tree has no length limit, so ours gets one that no simulation can reach, and is stopped early."""
@@ -53,6 +54,7 @@ def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
         assert {str(c.token): c.visits for c in root.children if c.visits} == case["first_root_visits"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
 def test_engine_equals_textbook_batched_equals_alone_cached_equals_uncached(name, sst2):
     try:
@@ -85,6 +87,7 @@ def test_the_first_command_of_the_readme(command, method):
     assert status == 0 and row["score"] > 0.95 and len(set(pairs)) == len(pairs) > 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["rerank", "cc-lm", "gedi", "pplm", "fudge", "sample", "mcts-plus", "gedi-mcts", "smc"]
 )

@@ -67,6 +67,7 @@ prompt_lists = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=3 * settings().max_examples)
 @given(search_settings(), prompt_lists, st.integers(0, 99), st.integers(1, 7), st.integers(1, 3))
 def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, batch_size):
@@ -126,6 +127,7 @@ def test_a_rule_with_a_wrong_answer_is_named(method, rule, message):
         ctgen.generate(ctgen.ToyLM.random(3, 0), tiny.hashed, "a", None, method(**rule), max_new_tokens=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 @pytest.mark.parametrize("guide_kind", ["classifier", "own head", "other head"])
 @pytest.mark.parametrize(

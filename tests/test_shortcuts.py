@@ -29,6 +29,7 @@ def searched(kind, method, lm, guide, prompts, length, batch_size, target=None):
     return dict(search.run()), lm_passes, guide_passes
 
 
+@pytest.mark.slow
 @given(prompt_lists, st.integers(0, 99), st.integers(1, 30), st.integers(1, 20), st.integers(1, 9), st.data())
 def test_scoring_ahead_changes_nothing(prompts, seed, iterations, children, length, data):
     lm, guide = ctgen.ToyLM.random(2 + seed % 14, seed), ctgen.load_guide(tiny.hashed)
@@ -71,6 +72,7 @@ def test_a_function_is_never_asked_about_a_guess():
     assert sum(guide_passes) == made[0].guide_evals
 
 
+@pytest.mark.slow
 @given(prompt_lists, st.integers(0, 99), st.integers(2, 6), st.sampled_from([None, 1, 2, 3]), st.data())
 def test_trails_change_nothing(prompts, seed, rollout, ask_every, data):
     method = ctgen.PPLMCTS(
@@ -85,6 +87,7 @@ def test_trails_change_nothing(prompts, seed, rollout, ask_every, data):
     assert searched(SearchWithTrails, method, *sizes)[0] == searched(Search, method, *sizes)[0]
 
 
+@pytest.mark.slow
 def test_trails_save_steps_of_the_lm_and_questions_to_the_guide():
     method = ctgen.PPLMCTS(iterations=12, rollout=6, stop=lambda rollouts: False)
     sizes = tiny.lm("llama"), tiny.classifier(), tiny.PROMPTS, 12, 2, "good"

@@ -76,6 +76,7 @@ def test_the_counter_sees_reads_and_masks(cuda):
 GUESSING = ("head", "classifier", "shared passes", "adaptive")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, ahead", [*((name, False) for name in SEARCHES), *((name, True) for name in GUESSING)]
 )

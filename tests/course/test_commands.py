@@ -94,6 +94,7 @@ def grades():
         return {row["notebook"]: (row["status"], int(row["passed"])) for row in csv.DictReader(file)}
 
 
+@pytest.mark.slow
 def test_marks_come_from_running_the_notebooks(command):
     right = "from ctgen import course\ncourse.check('break_even', lambda g, x: x / (x + g))"
     submit("=empty.ipynb")
@@ -114,6 +115,7 @@ def test_marks_come_from_running_the_notebooks(command):
     assert "--overwrite" in command("grade", "handed in")[2]
 
 
+@pytest.mark.slow
 def test_each_student_gets_totals_and_feedback_however_the_files_were_saved(command):
     start = "from ctgen import course\n"
     submit("Ada/03.IPYNB", start + "import helpers", "course.check ('break_even', helpers.solve)")
@@ -153,6 +155,7 @@ def test_the_marker_keeps_no_output(monkeypatch):
     assert not any(cell.outputs for cell in clients[0].nb.cells)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cell, status", [("while True: print('x' * 999)", "timed out"), ("import os; os._exit(1)", "crashed")]
 )

@@ -121,6 +121,7 @@ def test_a_saved_rule_works_alone_or_is_refused():
     assert "0.7" in Path("ada.py").read_text()
 
 
+@pytest.mark.slow
 def test_a_folder_of_rules_gets_a_row_each(command):
     Path("rules").mkdir()
     assert "no .py files" in command("rules", "rules")[2]

@@ -115,6 +115,7 @@ def chromium():
     return found or pytest.skip("no Chromium on the PATH")
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_every_slide_fits_the_screen_with_no_network(chromium):
     with sync_playwright() as playwright:
