@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import ctgen
+from ctgen.files.inputs import read_prompts
 from ctgen.loading import CHAT_LM
 from ctgen.models.prompts import encode_prompt
 from ctgen.models.shown import Pair
@@ -195,6 +196,14 @@ def test_the_command_takes_chats_and_resumes_and_evaluates_them(command, folders
     assert json.loads(report)["oracle_probability"] == pytest.approx(sum(row["score"] for row in written) / 3)
     (tmp_path / "p.jsonl").write_text('{"messages": [{"role": "user"}]}')
     assert "p.jsonl, line 1: a prompt must be" in command("generate", *flags)[2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("User", "user"), (" SYSTEM ", "system"), ("Narrator", "Narrator")]
+)
+def test_a_standard_role_may_be_typed_in_any_case(tmp_path, typed, meant):
+    (tmp_path / "p.jsonl").write_text(json.dumps({"messages": [{"role": typed, "content": "A b"}]}))
+    assert read_prompts(tmp_path / "p.jsonl") == [([{"role": meant, "content": "A b"}], None)]
 
 
 @pytest.mark.hub

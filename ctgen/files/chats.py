@@ -7,6 +7,7 @@ from ctgen.errors import CtgenError
 
 Message = dict[str, Any]
 EXAMPLE = '[{"role": "user", "content": "Name a fruit."}]'
+ROLES = ("system", "user", "assistant", "tool")
 
 
 def is_message(value: object) -> bool:
@@ -18,7 +19,13 @@ def as_messages(chat: Any) -> list[Message]:
     messages = [chat] if isinstance(chat, Mapping) else chat
     if not isinstance(messages, Sequence) or not messages or not all(map(is_message, messages)):
         raise CtgenError(f"a prompt must be text, or messages such as {EXAMPLE}, not {chat!r:.60}")
-    return [dict(message) for message in messages]
+    return [{**message, "role": _role(message["role"])} for message in messages]
+
+
+def _role(typed: str) -> str:
+    """Templates know "user" and not "User". A role that is special to one model stays as it is."""
+    plain = typed.strip().casefold()
+    return plain if plain in ROLES else typed
 
 
 def as_chat(prompt: str | Sequence[Message], system: str | None = None) -> list[Message]:
