@@ -176,8 +176,9 @@ plt.show()
 
 # %% [markdown]
 r"""
-Our curve starts at 0.63, far below the paper's 0.89. Our guide is small, and classifies only about three of four real
-reviews correctly. Ten tokens gain 0.07, about as much as in the paper, but with 200 prompts the interval of that gain includes zero.
+Our curve starts at 0.66, far below the paper's 0.89. Our guide is small, and classifies only about three of four real
+reviews correctly. Ten tokens gain 0.03, and the interval of that gain includes zero. Twenty tokens gain 0.06, which the
+paper reaches with ten.
 
 Long texts are hard for this guide. It takes a mean over all the tokens, so late in a text ten more tokens hardly change its
 score. On real reviews they move it by 0.12 after 10 tokens, and by 0.02 after 127. A roll-out can help only while the
