@@ -67,7 +67,7 @@ def read(name, content):
             json.dumps([dict(zip(("Subject", "predicate", "object"), t, strict=True)) for t in TRIPLES]),
         ),
         ("a.jsonl", "\n".join(map(json.dumps, TRIPLES))),
-        ("a.jsonl.gz", gzip.compress(json.dumps({"triples": TRIPLES}).encode())),
+        ("a.jsonl.gz", gzip.compress(json.dumps({"triples": TRIPLES}).encode(), mtime=0)),
         ("a.txt", "Kite Inn | area | Old Town, Malmö\r\nKite Inn|rooms|007\n\n"),
         ("a.csv", '\ufeffname,area,rooms,\nKite Inn,"Old Town, Malmö",007,\n'),
         (
