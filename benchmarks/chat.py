@@ -9,8 +9,8 @@ import time
 import ctgen
 from benchmarks.common import LABELS, Record, options
 from benchmarks.steering import Judges
-from ctgen import paths
 from ctgen.evaluation.oracles import verdicts
+from ctgen.files import paths
 from ctgen.files.chats import as_chat
 from ctgen.loading import CHAT_LM
 from ctgen.methods import SST2

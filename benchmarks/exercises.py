@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ctgen import paths
 from ctgen.course.build import SOLUTION
+from ctgen.files import paths
 
 
 def main() -> None:

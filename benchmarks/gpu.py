@@ -26,9 +26,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import ctgen
 from benchmarks.common import LABELS, Record, neutral_prompts, options, timed
 from benchmarks.plain import PlainMCTS
-from ctgen import paths
 from ctgen.backend.devices import pick_device
 from ctgen.errors import first_line
+from ctgen.files import paths
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
 

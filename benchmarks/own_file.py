@@ -13,8 +13,8 @@ import openpyxl
 
 from benchmarks.common import Record, options
 from ctgen.backend.devices import pick_device
-from ctgen.catalogue import TEXT_DATA
 from ctgen.files.folders import read_manifest
+from ctgen.tasks.catalogue import TEXT_DATA
 from ctgen.training.corpus import deduplicate
 from ctgen.training.sources import read_source
 

@@ -13,8 +13,9 @@ import pandas as pd
 from torch import Tensor
 
 import ctgen
-from ctgen import course, paths
+from ctgen import course
 from ctgen.course import project
+from ctgen.files import paths
 from ctgen.methods.mcts.stopping import Rollouts
 
 SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"

@@ -14,7 +14,6 @@ import numpy as np
 
 import ctgen
 from benchmarks.common import Record, options
-from ctgen.catalogue import TEXT_DATA
 from ctgen.cli.choices import build_method
 from ctgen.evaluation.diversity import distinct, self_bleu, words_of
 from ctgen.evaluation.oracles import verdicts
@@ -22,6 +21,7 @@ from ctgen.evaluation.statistics import estimates
 from ctgen.experiments.setups import Setup
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
+from ctgen.tasks.catalogue import TEXT_DATA
 from ctgen.training.corpus import deduplicate
 from ctgen.training.linear import fit_ngrams
 from ctgen.training.sources import read_source

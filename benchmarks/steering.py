@@ -13,12 +13,12 @@ import numpy as np
 
 import ctgen
 from benchmarks.common import LABELS, Record, options
-from ctgen import paths
 from ctgen.cli.choices import build_method
 from ctgen.evaluation.diversity import distinct, self_bleu, words_of
 from ctgen.evaluation.oracles import surprise, verdicts
 from ctgen.evaluation.stars import StarJudge
 from ctgen.evaluation.statistics import estimates
+from ctgen.files import paths
 from ctgen.files.chats import as_text
 from ctgen.methods import DISTILLED, METHODS, SST2
 from ctgen.result import Result

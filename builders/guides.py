@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 import ctgen
-from ctgen import paths
 from ctgen.backend.devices import keep_freed_memory
 from ctgen.evaluation.toxicity import TOXIC_BERT
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.files.chats import as_chat
 from ctgen.loading import CHAT_LM
 from ctgen.training import cards

@@ -4,8 +4,8 @@ import argparse
 import gzip
 from pathlib import Path
 
-from ctgen import paths
 from ctgen.experiments.summaries import read_tables
+from ctgen.files import paths
 
 
 def main() -> None:

@@ -1,17 +1,17 @@
 """Controlled text generation. Names load on first use, so `import ctgen` and `ctgen --help` are quick."""
 
-from ctgen import moved
-from ctgen.lazy import lazy_names
+import lazy_loader
+
 from ctgen.methods import METHODS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "generation": ["generate", "propose"],
-    "processor": ["as_logits_processor"],
+    "methods.processor": ["as_logits_processor"],
     "result": ["Result"],
     "errors": ["CtgenError"],
-    "tasks": ["load_task"],
+    "tasks.task": ["load_task"],
     "loading": ["load_lm", "load_guide"],
     "models.blackbox": ["BlackBoxLM"],
     "models.toy": ["ToyLM"],
@@ -33,5 +33,4 @@ _HOMES = {
     "training.distillation": ["distill"],
     "evaluation.report": ["evaluate"],
 }
-__all__, __getattr__, __dir__ = lazy_names(__name__, _HOMES)
-moved.install()
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

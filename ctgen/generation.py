@@ -17,9 +17,9 @@ from ctgen.guides.given import AnyGuide, as_guide
 from ctgen.methods.base import Continuation, Job, Method, Request
 from ctgen.methods.mcts.method import PPLMCTS
 from ctgen.methods.rerank import Pool, Rerank
-from ctgen.models.ending import Ending
 from ctgen.models.guide import Guide, Target, of_targets
 from ctgen.models.lm import LanguageModel, Reader
+from ctgen.models.origin import Ending
 from ctgen.models.prompts import AnyPrompt, encode_prompt
 from ctgen.models.shown import READINGS, shown_after
 from ctgen.models.texts import Texts

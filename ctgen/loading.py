@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 
-from ctgen import paths
 from ctgen.backend import hub, kernels
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.guides.classifier import Classifier
 from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.guides.distilled import DistilledGuide, ValueHead

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import ctgen
-from ctgen.catalogue import TEXT_DATA
 from ctgen.plangen.corpora import read_split
+from ctgen.tasks.catalogue import TEXT_DATA
 from ctgen.training.corpus import Example
 from ctgen.training.sources import read_source
 

@@ -21,8 +21,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import ctgen
-from ctgen import course, paths
-from ctgen.catalogue import TASK_SPECS, Schedule
+from ctgen import course
 from ctgen.errors import CtgenError
 from ctgen.evaluation.report import per_text
 from ctgen.experiments import EXPERIMENTS, adaptive, paper, published, rollouts, runner, studies
@@ -31,6 +30,8 @@ from ctgen.experiments.journal import Journal
 from ctgen.experiments.setups import Setup, prompt_hash
 from ctgen.experiments.summaries import KEYS, read_tables
 from ctgen.experiments.trials import Cell
+from ctgen.files import paths
+from ctgen.tasks.catalogue import TASK_SPECS, Schedule
 from ctgen.training import presets
 from tests.test_training import reviews
 

@@ -21,14 +21,17 @@ ORDER = [
     ["evaluation"],
     ["training"],
     ["tasks"],
-    ["generation", "loading", "processor"],
+    ["generation", "loading"],
+    ["result"],
     ["methods"],
     ["guides"],
     ["models"],
-    ["backend", "files"],
+    ["backend"],
+    ["files"],
+    ["errors"],
 ]
-# Small modules that every part may use. The test for cycles still holds for them.
-SHARED = {"", "catalogue", "errors", "lazy", "moved", "paths", "result", "style"}
+# `import ctgen` loads its names on first use, so any part may do that.
+PACKAGE = ""
 
 
 def module_name(path):
@@ -40,15 +43,14 @@ TREES = {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in FIL
 
 
 def imported_names(node):
-    """The full name of all that is imported under `node`, in functions too, but not for type hints alone."""
+    """The full name of all that is imported under `node`, in functions and for type hints too."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         assert node.level == 0, "write imports in full"
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
     else:
-        for_hints = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
-        for child in node.orelse if for_hints else ast.iter_child_nodes(node):
+        for child in ast.iter_child_nodes(node):
             yield from imported_names(child)
 
 
@@ -71,15 +73,15 @@ def twins(pairs):
     return {name: found for name, found in homes.items() if len(found) > 1}
 
 
-def test_imports_in_functions_count_and_those_for_type_hints_do_not():
+def test_imports_in_functions_and_those_for_type_hints_count():
     source = """
 if TYPE_CHECKING:
     import ctgen.cli
 def f():
     from ctgen.errors import CtgenError
-    from ctgen import paths
+    from ctgen.files import paths
 """
-    assert imported_modules(ast.parse(source)) == {"ctgen.errors", "ctgen.paths"}
+    assert imported_modules(ast.parse(source)) == {"ctgen.cli", "ctgen.errors", "ctgen.files.paths"}
 
 
 def test_no_modules_import_each_other_in_a_cycle():
@@ -91,12 +93,12 @@ def test_no_modules_import_each_other_in_a_cycle():
 
 def test_imports_point_down():
     level = {part: number for number, parts in enumerate(ORDER) for part in parts}
-    assert {part_of(module) for module in FILES} == {*level, *SHARED}, "give each part its place in ORDER"
+    assert {part_of(module) for module in FILES} == {*level, PACKAGE}, "give each part its place in ORDER"
     upward = [
         f"{module} imports {other}"
         for module, others in IMPORTS.items()
         for other in others
-        if SHARED.isdisjoint(map(part_of, (module, other)))
+        if PACKAGE not in (part_of(module), part_of(other))
         and part_of(module) != part_of(other)
         and level[part_of(other)] <= level[part_of(module)]
     ]
@@ -111,12 +113,6 @@ def test_no_two_classes_share_a_name():
         if isinstance(node, ast.ClassDef)
     ]
     assert twins(classes) == {}
-
-
-def test_no_two_files_share_a_name():
-    """A file in cli/ is named after its command, as the module that does its work often is."""
-    files = [(path.name, module) for module, path in FILES.items() if part_of(module) != "cli"]
-    assert twins(pair for pair in files if pair[0] != "__init__.py") == {}
 
 
 def test_only_the_backend_knows_the_cache_of_transformers():

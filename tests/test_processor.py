@@ -26,7 +26,7 @@ def distilled():
 
 @pytest.mark.parametrize("target", ["good", "not good"])
 def test_gedi_and_a_distilled_guide_write_our_tokens_in_call_after_call(target, distilled, monkeypatch):
-    monkeypatch.setattr("ctgen.processor.ROOM", 2)
+    monkeypatch.setattr("ctgen.methods.processor.ROOM", 2)
     for method, guide in ((ctgen.GeDi(), tiny.cc_lm()), (ctgen.FUDGE(top_k=1), distilled)):
         processor = ctgen.as_logits_processor(method, guide, target, LM.tokenizer)
         for prompts in (tiny.PROMPTS, tiny.PROMPTS[1:3]):

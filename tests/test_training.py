@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import ctgen
-from ctgen import paths
+from ctgen.files import paths
 from ctgen.models.texts import Texts
 from ctgen.training import corpus, driver, loop, losses, presets, recipes
 from ctgen.training.adapters import train_adapter

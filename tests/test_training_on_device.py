@@ -13,7 +13,7 @@ import transformers
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import ctgen
-from ctgen import paths
+from ctgen.files import paths
 from tests import tiny
 
 LETTERS = {"negative": "ijklmnop", "positive": "abcdefgh"}

@@ -12,11 +12,11 @@ import torch
 import transformers
 
 import ctgen
-from ctgen import paths
 from ctgen.backend import hub
-from ctgen.catalogue import TASK_SPECS
+from ctgen.files import paths
 from ctgen.plangen.likelihood import trainable
 from ctgen.plangen.sizes import PRESETS, PlanGenTraining
+from ctgen.tasks.catalogue import TASK_SPECS
 from ctgen.training import presets
 from ctgen.training.loop import fast_precision
 from ctgen.training.lora import add_lora, lora_tensors

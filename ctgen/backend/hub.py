@@ -11,9 +11,9 @@ import transformers
 from torch import nn
 from transformers.utils import logging
 
-from ctgen import paths
 from ctgen.backend import peft_folders
 from ctgen.errors import CtgenError, first_line
+from ctgen.files import paths
 
 # With `use_kernels`, transformers fetches code for some layers from the hub, once a model is on a GPU.
 NO_CODE: dict[str, Any] = {"use_safetensors": True, "use_kernels": False}

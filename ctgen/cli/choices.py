@@ -75,7 +75,7 @@ def load_models(
     The default distilled guide gives way to its teacher on any other LM, or if `distilled` is false.
     """
     from ctgen.loading import DEFAULT_LM
-    from ctgen.tasks import PARTS
+    from ctgen.tasks.task import PARTS
 
     trained = ctgen.load_task(task, **placement) if task else None
     listing = METHODS[method]

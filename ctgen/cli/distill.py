@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import ctgen
-from ctgen import paths
 from ctgen.cli.choices import load_models
 from ctgen.cli.generate import Chat, GuideReads, System, as_asked, flag
 from ctgen.errors import CtgenError
+from ctgen.files import paths
 from ctgen.files.inputs import read_prompts
 
 

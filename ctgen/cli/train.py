@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import ctgen
-from ctgen.catalogue import PLANGEN_DATA, TASK_SPECS
 from ctgen.files.inputs import read_labelled
+from ctgen.tasks.catalogue import PLANGEN_DATA, TASK_SPECS
 
 
 def train(

@@ -3,11 +3,11 @@
 Nothing heavy is imported until a name is used, so that the instructor's commands start quickly.
 """
 
-from ctgen.lazy import lazy_names
+import lazy_loader
 
-__all__, __getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
-    {
+    submod_attrs={
         "lesson": ["start", "report", "size", "claim", "neutral_prompts", "openings", "stored", "reproduced"],
         "checking": ["check", "code_from"],
         "diagrams": ["diagram"],

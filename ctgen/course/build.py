@@ -20,8 +20,8 @@ import nbformat
 import psutil
 from nbclient import NotebookClient
 
-from ctgen import paths
 from ctgen.course.widgets import WIDGET_TYPE
+from ctgen.files import paths
 
 REPOSITORY = ""  # as shipped; `ctgen stamp` writes an instructor's address into copies of the notebooks
 

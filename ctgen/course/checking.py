@@ -6,10 +6,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ctgen import paths
 from ctgen.course.exercises import EXERCISES, RENAMED
 from ctgen.course.exercises.exercise import Function
 from ctgen.errors import CtgenError, check_choice, first_line
+from ctgen.files import paths
 
 LOG_VARIABLE = "CTGEN_CHECK_LOG"  # when marking, the file that collects each check's name and message
 

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from ctgen.errors import check_choice
-from ctgen.style import COLOURS
+from ctgen.experiments.style import COLOURS
 
 BLUE, ORANGE, GREEN, GREY = "#cfe5f3", "#fbe6b8", "#c9eadf", "#f0f0f0"
 Point = tuple[float, float]

@@ -14,8 +14,8 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from ctgen import paths
 from ctgen.errors import CtgenError
+from ctgen.files import paths
 
 FORMULA = re.compile(r"\$\$(.+?)\$\$|\$(.+?)\$", re.DOTALL)
 CODE_LINES = 22  # in one block, so that it fits on a slide

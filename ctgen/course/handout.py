@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ctgen import paths
 from ctgen.errors import CtgenError, first_line
+from ctgen.files import paths
 from ctgen.files.safe import drafted
 
 HUB_MODELS = ("distilbert/distilgpt2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import psutil
 import torch
 
-from ctgen import paths
 from ctgen.backend.devices import keep_freed_memory, pick_device
+from ctgen.files import paths
 
 Size = TypeVar("Size")
 

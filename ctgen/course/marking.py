@@ -20,10 +20,10 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-from ctgen import paths
 from ctgen.course.checking import LOG_VARIABLE
 from ctgen.course.exercises import BY_LESSON, EXERCISES, RENAMED
 from ctgen.errors import CtgenError, check_count
+from ctgen.files import paths
 
 NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?$", re.IGNORECASE)  # a browser or a mail program may add those
 SILENCE = "import os, sys; sys.stdout = sys.stderr = open(os.devnull, 'w', encoding='utf-8'); del os, sys"

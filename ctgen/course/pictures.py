@@ -10,9 +10,9 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ctgen.experiments.style import COLOURS, STYLE
 from ctgen.methods.mcts.node import Node
 from ctgen.models.lm import LanguageModel
-from ctgen.style import COLOURS, STYLE
 
 PLAIN: dict[str, Any] = {"parse_math": False}  # a token may be a dollar sign
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ctgen.evaluation.oracles import surprise
 from ctgen.generation import propose
 from ctgen.methods.rerank import Rerank
-from ctgen.tasks import Task
+from ctgen.tasks.task import Task
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pandas import DataFrame
 
 from ctgen.experiments.figures import PALETTE, TITLES, accuracy_grid, bars_of, legend_below, plain_log
 from ctgen.experiments.runner import Tables
-from ctgen.style import COLOURS
+from ctgen.experiments.style import COLOURS
 
 RULES = {
     "adaptive": ("D", COLOURS["red"], "the threshold rule"),

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from ctgen import paths
 from ctgen.experiments import published
 from ctgen.experiments.figures import TARGETS, bars_of, curve, prompts_of
 from ctgen.experiments.runner import Tables
+from ctgen.experiments.style import COLOURS
 from ctgen.experiments.summaries import read_tables
-from ctgen.style import COLOURS
+from ctgen.files import paths
 
 SIZE = (6.4, 4.2)  # inches
 ACCURACY = "Accuracy: the share of texts on target"

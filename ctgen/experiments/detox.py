@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
-from ctgen import paths
 from ctgen.errors import CtgenError
 from ctgen.evaluation.oracles import surprise, verdicts
 from ctgen.evaluation.statistics import paired_tests
@@ -22,15 +21,15 @@ from ctgen.experiments.figures import bars_of
 from ctgen.experiments.journal import Entries, Entry
 from ctgen.experiments.runner import Options, Prepared, Progress, ReadyTrial, Tables, digest, settings_of
 from ctgen.experiments.setups import prompt_hash
+from ctgen.experiments.style import COLOURS
 from ctgen.experiments.summaries import paired, with_intervals
-from ctgen.files import limits
+from ctgen.files import limits, paths
 from ctgen.files.inputs import read_prompts
 from ctgen.generation import Run
 from ctgen.loading import load_guide, load_lm
 from ctgen.methods.fudge import FUDGE
 from ctgen.methods.sample import Sample
 from ctgen.models.shown import shown
-from ctgen.style import COLOURS
 
 TEXTS, TOKENS, TOP_K = (
     10,

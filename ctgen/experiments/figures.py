@@ -11,8 +11,8 @@ from pandas import DataFrame
 
 from ctgen.experiments import published
 from ctgen.experiments.runner import Tables
+from ctgen.experiments.style import COLOURS
 from ctgen.methods.rerank import PROPOSALS
-from ctgen.style import COLOURS
 
 PALETTE = {**COLOURS, "sky": "#56B4E9", "pink": "#CC79A7"}
 TARGETS = {"own": "the prompt's own label", "even": "targets assigned evenly"}

@@ -14,11 +14,10 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from ctgen import paths
 from ctgen.errors import CtgenError
 from ctgen.evaluation.stars import StarJudge
 from ctgen.experiments.setups import Setup
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.guides.evidence import HeadWithNgrams
 from ctgen.guides.head import HeadGuide
 from ctgen.guides.tempered import Tempered

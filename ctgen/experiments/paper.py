@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from ctgen.catalogue import TASK_SPECS
 from ctgen.experiments import curves, published
 from ctgen.experiments.figures import rollout_curve, trade_offs
 from ctgen.experiments.plan import Experiment
@@ -23,7 +22,8 @@ from ctgen.methods.mcts.method import PPLMCTS
 from ctgen.methods.pplm import PPLM
 from ctgen.methods.rerank import CHOOSERS, PROPOSALS, Rerank
 from ctgen.methods.sample import Sample
-from ctgen.tasks import TASKS
+from ctgen.tasks.catalogue import TASK_SPECS
+from ctgen.tasks.task import TASKS
 
 ALPHAS = (0, 0.25, 0.5, 0.7, 0.8, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999, 1)
 ROLLOUTS = (0, 3, 5, 10, 20)

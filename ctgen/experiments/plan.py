@@ -14,7 +14,7 @@ from ctgen.experiments.journal import Entries
 from ctgen.experiments.runner import Options, Prepared, Tables, digest, settings_of
 from ctgen.experiments.setups import Setup
 from ctgen.experiments.trials import Cell, Trial
-from ctgen.tasks import PARTS
+from ctgen.tasks.task import PARTS
 
 Trials = Callable[[Setup, int], list[Trial]]  # of one task, with at most this many prompts each
 

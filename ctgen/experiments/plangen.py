@@ -7,19 +7,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ctgen import paths
 from ctgen.backend.devices import Device
-from ctgen.catalogue import PLANGEN_DATA
 from ctgen.errors import CtgenError
 from ctgen.experiments.journal import Entry
 from ctgen.experiments.runner import Progress, ReadyTrial, digest, settings_of
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.plangen import guided
 from ctgen.plangen.corpora import read_split
 from ctgen.plangen.delexicalise import delexicalise
 from ctgen.plangen.pipeline import PARTS, PlanGen
 from ctgen.plangen.records import Plan, Record
-from ctgen.tasks import TASK_FILE
+from ctgen.tasks.catalogue import PLANGEN_DATA
+from ctgen.tasks.task import TASK_FILE
 
 GUIDED_RECORDS = 200
 BEAMS = 4

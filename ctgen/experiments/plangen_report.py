@@ -11,7 +11,6 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctgen.catalogue import PLANGEN_DATA
 from ctgen.errors import CtgenError
 from ctgen.evaluation.diversity import self_bleu, words_of
 from ctgen.evaluation.statistics import interval
@@ -23,6 +22,7 @@ from ctgen.plangen import metrics
 from ctgen.plangen.corpora import ENRICHED, files_of, read_split
 from ctgen.plangen.delexicalise import keeps_values
 from ctgen.plangen.records import Plan, Record
+from ctgen.tasks.catalogue import PLANGEN_DATA
 
 BARS = {"likelihood": "grey", "rl": "blue"}  # the colour of each kind of training, and of decoding
 BARS |= {"greedy": "blue", "rerank": "orange", "ppl-mcts": "green", "split": "red", "all": "pink"}

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from ctgen import paths
 from ctgen.experiments.trials import Cell
+from ctgen.files import paths
 
 # The points of its two figures that its text and Table 1 give. That at 5 tokens is inferred: the text says
 # that PPL-MCTS is level with GeDi there.

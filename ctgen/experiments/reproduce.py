@@ -17,8 +17,8 @@ from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.experiments import EXPERIMENTS, processes, runner
 from ctgen.experiments.journal import RUN_FILE, Journal
 from ctgen.experiments.runner import Options, Prepared, Tables
+from ctgen.experiments.style import STYLE
 from ctgen.files.safe import drafted
-from ctgen.style import STYLE
 
 PROCESS_BYTES = 3e9  # about what one process needs with the small models
 

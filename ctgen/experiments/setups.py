@@ -9,17 +9,16 @@ from functools import cached_property
 
 from filelock import FileLock
 
-from ctgen import paths
 from ctgen.backend.devices import Device
-from ctgen.catalogue import TASK_SPECS, Preset
 from ctgen.errors import CtgenError
 from ctgen.evaluation.stars import StarJudge
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.files.safe import drafted
 from ctgen.loading import DEFAULT_GUIDE, DEFAULT_LM, load_guide, load_lm
 from ctgen.models.guide import Guide
 from ctgen.models.transformer import TransformerLM
-from ctgen.tasks import TASK_FILE, TASKS, Task, load_task
+from ctgen.tasks.catalogue import TASK_SPECS, Preset
+from ctgen.tasks.task import TASK_FILE, TASKS, Task, load_task
 from ctgen.training import corpus
 from ctgen.training.corpus import Example, Splits
 from ctgen.training.driver import cache_folder

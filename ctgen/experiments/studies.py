@@ -13,7 +13,7 @@ from ctgen.experiments.plan import Experiment
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.setups import Setup
 from ctgen.experiments.trials import Cell, Trial, trials_of
-from ctgen.tasks import TASKS
+from ctgen.tasks.task import TASKS
 
 SHORT = 30  # tokens
 STUDIED_GUIDES = (

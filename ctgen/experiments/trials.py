@@ -16,7 +16,8 @@ from ctgen.generation import Run
 from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.methods.base import Continuation, Job, Method
 from ctgen.methods.rerank import PROPOSALS, Rerank
-from ctgen.models.ending import Ending
+from ctgen.models.ending import new_text
+from ctgen.models.origin import Ending
 from ctgen.models.prompts import encode_prompt
 
 Row = dict[str, Any]
@@ -137,7 +138,7 @@ class Trial:
     def judge(self, setup: Setup, question: Question, made: Sequence[Continuation]) -> list[Row]:
         """One prompt at a time, so that not even the rounding depends on other prompts."""
         lm, prompt, guide = setup.lm, question.prompt, guide_named(setup, self.cell.guide)
-        texts = [Ending().text(lm, encode_prompt(lm, prompt), each.token_ids) for each in made]
+        texts = [new_text(lm, encode_prompt(lm, prompt), each.token_ids) for each in made]
         targets = [getattr(question, cell.targets) for cell in self.cells]
         right, probability = verdicts(
             guide_named(setup, self.oracle), [prompt + text for text in texts], targets

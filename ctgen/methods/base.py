@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ctgen.backend.devices import check_memory
 from ctgen.errors import CtgenError
-from ctgen.models.ending import Ending, would_end
+from ctgen.models.ending import new_text, would_end
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
-from ctgen.models.prompts import Prompt
-from ctgen.models.texts import Origin, Texts
+from ctgen.models.origin import Ending, Origin, Prompt
+from ctgen.models.texts import Texts
 
 if TYPE_CHECKING:
     from ctgen.methods.mcts.node import Node
@@ -70,7 +70,7 @@ class Job:
 
     def text(self, number: int, tokens: Sequence[int]) -> str:
         """What the new `tokens` add to that request's prompt."""
-        return self.ending.text(self.lm, self.sources[number], tokens)
+        return new_text(self.lm, self.sources[number], tokens, self.ending.stop_strings)
 
     def batches(self) -> Iterator[Job]:
         for start in range(0, len(self.requests), self.batch_size):

@@ -3,35 +3,28 @@
 The length limit is not here, since every method counts its own steps.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from ctgen.models.lm import LanguageModel
-    from ctgen.models.prompts import Prompt
-    from ctgen.models.texts import Texts
+from ctgen.models.lm import LanguageModel
+from ctgen.models.origin import Prompt
+from ctgen.models.texts import Texts
 
 
-@dataclass(frozen=True)
-class Ending:
-    min_new_tokens: int = 0
-    stop_strings: tuple[str, ...] = ()
+def new_text(lm: LanguageModel, prompt: Prompt, tokens: Sequence[int], stops: Sequence[str] = ()) -> str:
+    """What the new `tokens` add to the prompt, up to the first stop string."""
+    text = _uncut(lm, prompt, tokens)
+    places = [text.index(stop) for stop in stops if stop in text]
+    return text[: min(places, default=None)]
 
-    def text(self, lm: LanguageModel, prompt: Prompt, tokens: Sequence[int]) -> str:
-        """What the new `tokens` add to the prompt, up to the first stop string."""
-        text = _uncut(lm, prompt, tokens)
-        return text[: min((text.index(stop) for stop in self.stop_strings if stop in text), default=None)]
 
-    def is_stopped(self, lm: LanguageModel, prompt: Prompt, tokens: Sequence[int]) -> bool:
-        """Whether the new `tokens` hold a stop string. It may span tokens, or lie inside one."""
-        text = _uncut(lm, prompt, tokens) if self.stop_strings else ""
-        return any(stop in text for stop in self.stop_strings)
+def is_stopped(lm: LanguageModel, prompt: Prompt, tokens: Sequence[int], stops: Sequence[str]) -> bool:
+    """Whether the new `tokens` hold a stop string. It may span tokens, or lie inside one."""
+    text = _uncut(lm, prompt, tokens) if stops else ""
+    return any(stop in text for stop in stops)
 
 
 def _uncut(lm: LanguageModel, prompt: Prompt, tokens: Sequence[int]) -> str:
@@ -54,21 +47,21 @@ def allowed(lm: LanguageModel, scores: Tensor, texts: Texts) -> Tensor:
 def would_end(lm: LanguageModel, texts: Texts, tokens: Tensor) -> Tensor:
     """Whether each of `tokens` would end its row's text if it came next: [M] -> [M], or [M, K] -> [M, K]."""
     origin = texts.origin
-    if origin is None or not origin.ending.stop_strings:
+    if origin is None or not (stops := origin.ending.stop_strings):
         return lm.is_end(tokens)
-    rows = zip(origin.parts(texts), tokens.reshape(len(texts), -1).tolist(), strict=True)
-    stopped = [origin.ending.is_stopped(lm, prompt, [*new, v]) for (prompt, new), row in rows for v in row]
+    rows = zip(origin.parts(texts.tolist()), tokens.reshape(len(texts), -1).tolist(), strict=True)
+    stopped = [is_stopped(lm, prompt, [*new, v], stops) for (prompt, new), row in rows for v in row]
     return lm.is_end(tokens) | tokens.new_tensor(stopped).bool().view_as(tokens)
 
 
 def before_stop(lm: LanguageModel, texts: Texts) -> Texts:
     """For a guide that reads tokens: each text without the tokens that reach into a stop string."""
     origin = texts.origin
-    if origin is None or not origin.ending.stop_strings:
+    if origin is None or not (stops := origin.ending.stop_strings):
         return texts
     counts = []
-    for prompt, new in origin.parts(texts):
-        kept = len(origin.ending.text(lm, prompt, new))
+    for prompt, new in origin.parts(texts.tolist()):
+        kept = len(new_text(lm, prompt, new, stops))
         while len(_uncut(lm, prompt, new)) > kept:
             new = new[:-1]
         counts.append(len(new))

@@ -1,28 +1,15 @@
 """How a prompt becomes tokens. A prompt is plain text to continue, or a chat to reply to."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import limits
-from ctgen.files.chats import Message, as_messages, words_of_chat
-
-if TYPE_CHECKING:
-    from ctgen.models.lm import LanguageModel
+from ctgen.files.chats import as_messages, words_of_chat
+from ctgen.models.lm import LanguageModel
+from ctgen.models.origin import Prompt
 
 AnyPrompt = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
-class Prompt:
-    tokens: list[int]
-    text: str  # as it was given; for a chat, what its messages say
-    messages: Sequence[Message] = ()
-    templated: bool = False  # a chat template wrote some of the tokens, here or before we got the text
-    reads: str = "text"  # what the guide is shown: see `shown.py`
 
 
 def encode_prompt(lm: LanguageModel, given: AnyPrompt) -> Prompt:

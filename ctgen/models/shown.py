@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ctgen.files.chats import Message, as_chat, as_text
+from ctgen.models.ending import new_text
 from ctgen.models.lm import HALF_CHARACTER, LanguageModel
+from ctgen.models.origin import Prompt
 from ctgen.models.texts import Texts
-
-if TYPE_CHECKING:
-    from ctgen.models.prompts import Prompt
 
 READINGS = ("text", "reply", "pair")
 
@@ -52,7 +50,8 @@ def shown_texts(lm: LanguageModel, texts: Texts) -> list[str]:
     """For a guide that reads text."""
     if (origin := texts.origin) is None:
         return [lm.decode(row).rstrip(HALF_CHARACTER) or " " for row in texts.tolist()]
-    return [shown_after(prompt, origin.ending.text(lm, prompt, new)) for prompt, new in origin.parts(texts)]
+    parts, stops = origin.parts(texts.tolist()), origin.ending.stop_strings
+    return [shown_after(prompt, new_text(lm, prompt, new, stops)) for prompt, new in parts]
 
 
 def shown_tokens(texts: Texts) -> Texts:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from ctgen.models.ending import Ending
-    from ctgen.models.prompts import Prompt
+from ctgen.models.origin import Origin
 
 
 def scramble(x: Tensor) -> Tensor:
@@ -20,58 +17,6 @@ def scramble(x: Tensor) -> Tensor:
     x = (x ^ ((x >> 30) & (2**34 - 1))) * -0x40A7B892E31B1A47
     x = (x ^ ((x >> 27) & (2**37 - 1))) * -0x6B2FB644ECCEEE15
     return x ^ ((x >> 31) & (2**33 - 1))
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The prompt that each of M texts grew from, and how the texts end.
-
-    Plain prompts that the guide reads whole, with no minimum length and no stop string, need none.
-    """
-
-    prompts: Sequence[Prompt]  # of the whole job
-    ending: Ending
-    reads: set[str]  # what the guide is shown, for one prompt or another
-    facts: Tensor  # [M, 4]  the properties below, in one tensor so that picking rows is one operation
-
-    @classmethod
-    def of(cls, prompts: Sequence[Prompt], ending: Ending, device: torch.device) -> Origin:
-        facts = [
-            (i, len(each.tokens), each.templated, each.reads == "reply") for i, each in enumerate(prompts)
-        ]
-        return cls(
-            prompts,
-            ending,
-            {each.reads for each in prompts},
-            torch.tensor(facts, dtype=torch.long, device=device),
-        )
-
-    def __getitem__(self, rows: Tensor | slice) -> Origin:
-        return Origin(self.prompts, self.ending, self.reads, self.facts[rows])
-
-    @property
-    def start(self) -> Tensor:
-        """[M]: the place of the first new token."""
-        return self.facts[:, 1]
-
-    @property
-    def templated(self) -> Tensor:
-        """[M]: 1 where the prompt is a chat."""
-        return self.facts[:, 2]
-
-    @property
-    def reply_only(self) -> Tensor:
-        """[M]: 1 where the guide is not shown the prompt."""
-        return self.facts[:, 3]
-
-    def after(self, tokens: Tensor) -> Origin:
-        """The same, when `tokens` [M] more tokens stand before each text."""
-        return replace(self, facts=self.facts + torch.nn.functional.pad(tokens[:, None], (1, 2)))
-
-    def parts(self, texts: Texts) -> list[tuple[Prompt, list[int]]]:
-        """Each text's prompt and its new tokens."""
-        rows = zip(self.facts.tolist(), texts.tolist(), strict=True)
-        return [(self.prompts[number], row[start:]) for (number, start, *_), row in rows]
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ Their hub entries are scripts, which `datasets` no longer runs.
 from itertools import product
 from pathlib import Path
 
-from ctgen.catalogue import PLANGEN_DATA
 from ctgen.errors import CtgenError
 from ctgen.plangen.reading import read_records
 from ctgen.plangen.records import Record
+from ctgen.tasks.catalogue import PLANGEN_DATA
 from ctgen.training.sources import how_to_get, local_files
 
 ENRICHED = "webnlg_enriched"

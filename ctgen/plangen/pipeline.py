@@ -8,10 +8,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from ctgen import paths
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice
-from ctgen.files import folders, limits
+from ctgen.files import folders, limits, paths
 from ctgen.methods.base import Method
 from ctgen.plangen.generator import Generator
 from ctgen.plangen.guided import REMEDIES, mend

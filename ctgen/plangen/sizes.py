@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
-from ctgen.catalogue import Schedule
 from ctgen.plangen.delexicalise import delexicalise
 from ctgen.plangen.records import Plan, Record
+from ctgen.tasks.catalogue import Schedule
 
 
 @dataclass(frozen=True)

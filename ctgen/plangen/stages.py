@@ -10,7 +10,6 @@ from pathlib import Path
 
 from ctgen.backend import hub
 from ctgen.backend.devices import Device, pick_device
-from ctgen.catalogue import PLANGEN_DATA
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.plangen.corpora import read_split
 from ctgen.plangen.generator import LONGEST
@@ -21,6 +20,7 @@ from ctgen.plangen.planning import score_planner, train_planner
 from ctgen.plangen.records import Record
 from ctgen.plangen.reinforce import reinforce
 from ctgen.plangen.sizes import PRESETS, PlanGenTraining, Sizes
+from ctgen.tasks.catalogue import PLANGEN_DATA
 from ctgen.training.driver import Part, anchored, cache_folder, origin_of, train_parts
 
 HELD_OUT = 200  # validation records, for the cards

@@ -13,10 +13,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ctgen import paths
 from ctgen.backend.devices import check_memory
 from ctgen.errors import CtgenError, check_count
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.files.safe import drafted
 from ctgen.generation import Run
 from ctgen.guides.given import AnyGuide

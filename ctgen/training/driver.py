@@ -10,12 +10,11 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 
-from ctgen import paths
-from ctgen.catalogue import DataSet
 from ctgen.errors import CtgenError, check_choice, first_line
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.files.safe import check_resumable, only_writer
-from ctgen.tasks import TASK_FILE
+from ctgen.tasks.catalogue import DataSet
+from ctgen.tasks.task import TASK_FILE
 from ctgen.training import cards
 from ctgen.training.job import Manifest
 from ctgen.training.loop import CHECKPOINT

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ctgen.catalogue import Preset
+from ctgen.tasks.catalogue import Preset
 from ctgen.training.corpus import Splits
 
 Manifest = dict[str, Any]

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ctgen.catalogue import Schedule
 from ctgen.files.safe import drafted
 from ctgen.models.texts import Texts
+from ctgen.tasks.catalogue import Schedule
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 30.0

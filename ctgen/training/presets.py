@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ctgen.catalogue import TASK_SPECS, Preset, Schedule, TaskSpec
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import folders
 from ctgen.loading import DEFAULT_LM
-from ctgen.tasks import TASK_FILE
+from ctgen.tasks.catalogue import TASK_SPECS, Preset, Schedule, TaskSpec
+from ctgen.tasks.task import TASK_FILE
 
 PRESETS = ("small", "paper", "head")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ctgen.backend import hub
 from ctgen.backend.devices import Device, pick_device
-from ctgen.catalogue import TASK_SPECS, TEXT_DATA, DataSet, Preset
 from ctgen.errors import CtgenError, check_count
 from ctgen.files.inputs import read_labelled
+from ctgen.tasks.catalogue import TASK_SPECS, TEXT_DATA, DataSet, Preset
 from ctgen.training import cards, corpus
 from ctgen.training.adapters import train_sentiment_adapter, train_topic_adapter
 from ctgen.training.classifiers import train_encoder, train_guide

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ctgen.catalogue import TEXT_DATA, DataSet
 from ctgen.errors import CtgenError, first_line
+from ctgen.tasks.catalogue import TEXT_DATA, DataSet
 from ctgen.training.corpus import Example
 
 Row = dict[str, Any]

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from tqdm.auto import tqdm
 
-from ctgen.catalogue import Schedule
 from ctgen.guides.distilled import ValueHead, features_of, standardised
 from ctgen.models.lm import LanguageModel
 from ctgen.models.texts import Texts
+from ctgen.tasks.catalogue import Schedule
 from ctgen.training.loop import fit
 
 # On held-out samples of distilgpt2, the loss hardly changes around these values. With λ = 1, Q is much worse.

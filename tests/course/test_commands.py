@@ -11,9 +11,10 @@ import nbformat
 import pytest
 
 import ctgen
-from ctgen import course, paths
+from ctgen import course
 from ctgen.course import build, handout, marking
 from ctgen.course.exercises import EXERCISES
+from ctgen.files import paths
 from ctgen.loading import CHAT_LM
 from ctgen.plangen.sizes import PRESETS
 

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import nbformat
 import pytest
 
-from ctgen import paths
 from ctgen.course import build
+from ctgen.files import paths
 
 each_lesson = pytest.mark.parametrize("source", build.sources(), ids=lambda source: source.stem)
 

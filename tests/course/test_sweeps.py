@@ -12,12 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctgen
-from ctgen import course, paths
+from ctgen import course
 from ctgen.course import project
 from ctgen.course.project import contrasts
 from ctgen.course.project.captured import fingerprint
 from ctgen.course.project.submissions import submissions_in
 from ctgen.evaluation.statistics import paired_test
+from ctgen.files import paths
 from tests import tiny
 
 SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"

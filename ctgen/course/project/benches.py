@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
-from ctgen import paths
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.openings import draw_openings
 from ctgen.experiments.setups import Question, Setup
+from ctgen.files import paths
 from ctgen.generation import Run
 from ctgen.loading import load_guide
 from ctgen.models.guide import Guide

@@ -12,9 +12,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ctgen import paths
 from ctgen.backend.devices import pick_device
 from ctgen.evaluation.statistics import interval
+from ctgen.files import paths
 from ctgen.methods.mcts.settings import ADAPTIVE_ASKS, ADAPTIVE_LIMIT
 from ctgen.methods.mcts.stopping import Rollouts, StopRule, ask
 

@@ -24,11 +24,11 @@ from ctgen.experiments import runner, summaries
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.processes import Share
 from ctgen.experiments.runner import Tables
+from ctgen.experiments.style import STYLE
 from ctgen.experiments.trials import Cell, Trial
 from ctgen.files.safe import drafted
 from ctgen.methods.base import Method
 from ctgen.methods.mcts.method import PPLMCTS
-from ctgen.style import STYLE
 
 SETTINGS = {"experiment": "sweep"}
 

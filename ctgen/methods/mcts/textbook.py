@@ -13,6 +13,7 @@ from ctgen.methods.base import Job, Request
 from ctgen.methods.draws import draw, keys_for
 from ctgen.methods.mcts.node import Node
 from ctgen.methods.mcts.settings import SearchSettings
+from ctgen.models.ending import is_stopped
 from ctgen.models.guide import of_targets
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
@@ -92,7 +93,7 @@ class TextbookSearch:
     def ends(self, text: list[int]) -> bool:
         """Whether `text` has reached the length limit, the end token or a stop string."""
         job, new = self.job, text[len(self.request.prompt) :]
-        stopped = job.ending.is_stopped(job.lm, job.sources[0], new)
+        stopped = is_stopped(job.lm, job.sources[0], new, job.ending.stop_strings)
         return len(text) == self.limit or text[-1] in job.lm.end_tokens or stopped
 
     def as_batch(self, text: list[int]) -> Texts:

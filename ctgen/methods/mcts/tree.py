@@ -15,7 +15,8 @@ from torch import Tensor
 from ctgen.backend.devices import precise
 from ctgen.models.ending import would_end
 from ctgen.models.lm import LanguageModel
-from ctgen.models.texts import Origin, Texts
+from ctgen.models.origin import Origin
+from ctgen.models.texts import Texts
 
 NONE = -1
 

@@ -14,7 +14,7 @@ from ctgen.methods.fudge import FUDGE, FudgeSteps
 from ctgen.methods.gedi import GeDi, GeDiSteps
 from ctgen.models.guide import Target
 from ctgen.models.lm import LanguageModel
-from ctgen.models.prompts import Prompt
+from ctgen.models.origin import Prompt
 from ctgen.models.shown import shown_after
 from ctgen.models.texts import Texts
 from ctgen.models.tokenized import TokenizedLM

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctgen import paths
 from ctgen.backend.devices import Device
-from ctgen.catalogue import TASK_SPECS
 from ctgen.errors import CtgenError
-from ctgen.files import folders
+from ctgen.files import folders, paths
 from ctgen.loading import load_guide, load_lm
 from ctgen.models.guide import Guide
 from ctgen.models.transformer import TransformerLM
+from ctgen.tasks.catalogue import TASK_SPECS
 
 TASK_FILE = "task.json"
 TASKS = tuple(TASK_SPECS)
