@@ -110,7 +110,7 @@ def test_a_replay_scores_the_order_of_siblings_and_counts_the_questions(toy):
         "reversed": search(rollout=3, value=lambda r: 1 - r.scores[:, -1]),
         "flat": search(value=lambda r: 0 * r.scores[:, -1]),
         "always": search(rollout=3, stop=lambda r: True),
-        "never": search(rollout=3, stop=project.never),
+        "never": search(rollout=3, stop=lambda r: False),
     }
     table, steps = project.replay(methods, log), log.entropy.str.len().mean()
     assert table.order[["fixed 3", "reversed", "flat"]].tolist() == pytest.approx([1, 0, 0.5], abs=0.01)

@@ -55,13 +55,6 @@ def _names_in(path: str | Path) -> dict[str, Any]:
                 del sys.modules[name]
 
 
-def load_rule(path: str | Path) -> StopRule:
-    """The function `stop` of a Python file."""
-    if not callable(rule := _names_in(path).get("stop")):
-        raise CtgenError(f"{Path(path).name} defines no function `stop`")
-    return rule
-
-
 def load_method(path: str | Path) -> Method:
     """The `method` of a submission. A bare function `stop` is asked at every third of ten tokens."""
     names = _names_in(path)
