@@ -4,7 +4,7 @@ import argparse
 import gzip
 from pathlib import Path
 
-from ctgen.experiments.summaries import read_tables
+from ctgen.experiments.results import read_tables
 from ctgen.files import paths
 
 

@@ -12,7 +12,7 @@ from tokenizers import processors
 
 import ctgen
 from ctgen.backend import hub
-from ctgen.experiments.summaries import read_tables
+from ctgen.experiments.results import read_tables
 from ctgen.plangen import guided, sizes
 from ctgen.plangen.generator import Generator
 from ctgen.plangen.metrics import follows

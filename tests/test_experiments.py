@@ -27,8 +27,9 @@ from ctgen.evaluation.report import per_text
 from ctgen.experiments import EXPERIMENTS, adaptive, paper, published, rollouts, runner, studies
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Journal
+from ctgen.experiments.results import read_tables
 from ctgen.experiments.setups import Setup, prompt_hash
-from ctgen.experiments.summaries import KEYS, read_tables
+from ctgen.experiments.summaries import KEYS
 from ctgen.experiments.trials import Cell
 from ctgen.files import paths
 from ctgen.tasks.catalogue import TASK_SPECS, Schedule

@@ -61,6 +61,6 @@ def stored(name: str) -> list[dict[str, Any]]:
 
 def reproduced(name: str) -> dict[str, Any]:
     """The tables of a run of `ctgen reproduce` that ships with ctgen, as pandas data frames by name."""
-    from ctgen.experiments.summaries import read_tables
+    from ctgen.experiments.results import read_tables
 
     return read_tables(paths.DATA / "results" / name)

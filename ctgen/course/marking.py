@@ -24,6 +24,7 @@ from ctgen.course.checking import LOG_VARIABLE
 from ctgen.course.exercises import BY_LESSON, EXERCISES, RENAMED
 from ctgen.errors import CtgenError, check_count
 from ctgen.files import paths
+from ctgen.files.tables import as_cell
 
 NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?$", re.IGNORECASE)  # a browser or a mail program may add those
 SILENCE = "import os, sys; sys.stdout = sys.stderr = open(os.devnull, 'w', encoding='utf-8'); del os, sys"
@@ -52,11 +53,6 @@ class _Client(NotebookClient):
     def output(self, outs: Any, msg: Any, display_id: Any, cell_index: int) -> None:
         if msg["msg_type"] == "error" and len(self.errors) < MOST_ERRORS:
             self.errors.append("{ename}: {evalue:.300}".format(**msg["content"]))
-
-
-def as_cell(name: str) -> str:
-    """A spreadsheet would read some names as formulas."""
-    return f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name
 
 
 def is_clutter(path: Path) -> bool:

@@ -9,9 +9,9 @@ from pandas import DataFrame
 
 from ctgen.experiments import published
 from ctgen.experiments.figures import TARGETS, bars_of, curve, prompts_of
+from ctgen.experiments.results import read_tables
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.style import COLOURS
-from ctgen.experiments.summaries import read_tables
 from ctgen.files import paths
 
 SIZE = (6.4, 4.2)  # inches

@@ -6,19 +6,16 @@ from contextlib import nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
 
-import matplotlib
 import psutil
 import torch
-from matplotlib.figure import Figure
 
 from ctgen.backend.devices import pick_device
 from ctgen.backend.machine import machine
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.experiments import EXPERIMENTS, processes, runner
 from ctgen.experiments.journal import RUN_FILE, Journal
+from ctgen.experiments.results import write_tables
 from ctgen.experiments.runner import Options, Prepared, Tables
-from ctgen.experiments.style import STYLE
-from ctgen.files.safe import drafted
 
 PROCESS_BYTES = 3e9  # about what one process needs with the small models
 
@@ -49,7 +46,10 @@ def reproduce(
     if left or not (journal.folder / "summary.csv").exists():  # else keep the machine that did the work
         seconds = [round(sum(entry["seconds"] for entry in lines), 1) for lines in journal.by_process()]
         journal.record(settings=settings, machine=hardware, seconds_of_each_process=seconds)
-    return _finish(experiment, journal)
+    print("summarising", file=sys.stderr)
+    tables = experiment.tables(journal.entries())
+    write_tables(journal.folder, tables, experiment.draw)
+    return tables
 
 
 def _as_begun(name: str, journal: Journal) -> str:
@@ -88,18 +88,3 @@ def _process_count(device: torch.device, small: bool, prompts: int) -> int:
     if device.type != "cpu" or prompts < 100 or not small:
         return 1
     return max(1, min(torch.get_num_threads(), 8, int(psutil.virtual_memory().available / PROCESS_BYTES)))
-
-
-def _finish(experiment: Prepared, journal: Journal) -> Tables:
-    """Write each table that has rows, and the figure."""
-    print("summarising", file=sys.stderr)
-    tables = experiment.tables(journal.entries())
-    for name, table in tables.items():
-        if len(table):
-            with drafted(journal.folder / f"{name}.csv") as draft:
-                table.round(3 if name == "rows" else 4).to_csv(draft, index=False, lineterminator="\n")
-    with matplotlib.rc_context(STYLE), drafted(journal.folder / "figure.png") as draft:
-        figure = Figure()
-        experiment.draw(figure, tables)
-        figure.savefig(draft, format="png", dpi=110)
-    return tables

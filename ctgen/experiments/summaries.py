@@ -1,7 +1,6 @@
 """From a finished journal to tables: a row for each text, a summary of each cell, and paired tests."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,11 @@ import pandas as pd
 from ctgen.errors import CtgenError
 from ctgen.evaluation.diversity import self_bleu, words_of
 from ctgen.evaluation.statistics import Columns, estimates, paired_tests
-from ctgen.experiments.journal import RUN_FILE, Entries, Entry
+from ctgen.experiments.journal import Entries, Entry
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.trials import Cell, Trial
-from ctgen.files import folders
 
 KEYS = list(Cell._fields)
-WORDS = [*KEYS, "against_setting", "prompt_hash", "marks"]  # text, even where they look like numbers
 PAIR_KEYS = ["sample", "prompt_hash", "target"]  # a prompt's number in its run also gives its seed
 WITH_INTERVALS = ("accuracy", "oracle_probability", "log_perplexity", "self_bleu", "model_evals")
 
@@ -108,15 +105,3 @@ def _compare(
         low, high = test.pop("interval")
         tests.append({**cell._asdict(), **names, "metric": metric, **test, "low": low, "high": high})
     return tests
-
-
-def read_tables(folder: Path) -> Tables:
-    """What `ctgen reproduce` wrote to `folder`. The rows of the stored runs are compressed."""
-    folders.read_manifest(folder, RUN_FILE)
-    if not (folder / "summary.csv").is_file():
-        raise CtgenError(f"the run in {folder} has not finished; the same command resumes it")
-    tables = {}
-    for path in sorted([*folder.glob("*.csv.gz"), *folder.glob("*.csv")]):
-        table = pd.read_csv(path, dtype=dict.fromkeys(WORDS, str))
-        tables[path.name.split(".")[0]] = table.fillna(dict.fromkeys(WORDS, ""))
-    return tables

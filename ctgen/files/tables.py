@@ -71,3 +71,8 @@ def _as_text(value: object) -> str:
     if value is None or value != value:  # NaN is pandas' empty cell
         return ""
     return whole_number(str(value)) if isinstance(value, float) else tidy(str(value)).strip()
+
+
+def as_cell(name: str) -> str:
+    """Text for a CSV file that we write. A spreadsheet would read some names as formulas."""
+    return f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name

@@ -19,7 +19,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ctgen.course.marking import as_cell
 from ctgen.course.project import baseline
 from ctgen.course.project.benches import Bench, bench, on_prompts, setup
 from ctgen.course.project.contrasts import tables_of
@@ -28,6 +27,7 @@ from ctgen.course.project.sweeps import sweep
 from ctgen.errors import CtgenError, check_count, first_line
 from ctgen.files.chats import as_text
 from ctgen.files.inputs import read_prompts
+from ctgen.files.tables import as_cell
 
 BASELINE = "(baseline)"
 METRICS, ENDS = ("accuracy", "oracle_probability", "model_evals"), ("", "_low", "_high")

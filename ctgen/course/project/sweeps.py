@@ -10,12 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import pandas as pd
-from matplotlib.figure import Figure
 
 from ctgen.backend.machine import machine
-from ctgen.course.marking import as_cell
 from ctgen.course.project import contrasts
 from ctgen.course.project.benches import Bench
 from ctgen.course.project.captured import fingerprint
@@ -23,10 +20,9 @@ from ctgen.errors import CtgenError, check_choice
 from ctgen.experiments import runner, summaries
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.processes import Share
+from ctgen.experiments.results import write_tables
 from ctgen.experiments.runner import Tables
-from ctgen.experiments.style import STYLE
 from ctgen.experiments.trials import Cell, Trial
-from ctgen.files.safe import drafted
 from ctgen.methods.base import Method
 from ctgen.methods.mcts.method import PPLMCTS
 
@@ -80,7 +76,7 @@ def sweep(
     recorded = {name: runner.settings_of(method) for name, (method, _) in runs.items()}
     models = {name: getattr(bench, name).fingerprint for name in ("lm", "guide", "judge", "oracle_lm")}
     journal.record(settings=SETTINGS, methods=recorded, models=models, machine=machine(bench.lm.device))
-    _write(tables, journal.folder)
+    write_tables(journal.folder, tables, lambda figure, tables: contrasts.draw(tables, figure))
     return tables
 
 
@@ -119,18 +115,3 @@ def _rows(name: str, seed: int, bench: Bench, entries: Sequence[Any]) -> pd.Data
     rows.insert(1, "seed", seed)
     seconds = sum(entry["writing"] for entry in entries) / len(entries)
     return rows.assign(seconds=seconds, prompt=bench.prompts, text=[e["rows"][0]["text"] for e in entries])
-
-
-def _write(tables: Tables, folder: Path) -> None:
-    """As in every run, only the journal holds the texts."""
-    for name, table in tables.items():
-        table = table.drop(columns=["prompt", "text"], errors="ignore").round(5)
-        for column in {"method", "against", "target"} & set(table):
-            table[column] = table[column].map(as_cell)
-        with drafted(folder / f"{name}.csv") as draft:
-            table.to_csv(draft, index=False, lineterminator="\n")
-    with matplotlib.rc_context(STYLE):
-        contrasts.draw(tables, figure := Figure())
-        for kind in ("png", "pdf"):
-            with drafted(folder / f"figure.{kind}") as draft:
-                figure.savefig(draft, format=kind, dpi=150)
