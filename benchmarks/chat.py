@@ -12,6 +12,7 @@ from benchmarks.steering import Judges
 from ctgen.evaluation.oracles import verdicts
 from ctgen.files import paths
 from ctgen.files.chats import as_chat
+from ctgen.files.fingerprints import fingerprint
 from ctgen.loading import CHAT_LM
 from ctgen.methods import SST2
 
@@ -55,7 +56,7 @@ def main() -> None:
         right = verdicts(judges.stars, [result.text for result in results], targets)[0].float()
         record.add(
             method=name,
-            guide=guide and [guide.name, guide.fingerprint],
+            guide=guide and [guide.name, fingerprint(guide)],
             questions=len(questions),
             **judges.figures(results),
             **{label: round(right[i :: len(LABELS)].mean().item(), 3) for i, label in enumerate(LABELS)},

@@ -19,6 +19,7 @@ from ctgen.evaluation.diversity import distinct, self_bleu, words_of
 from ctgen.evaluation.oracles import verdicts
 from ctgen.evaluation.statistics import estimates
 from ctgen.experiments.setups import Setup
+from ctgen.files.fingerprints import fingerprint
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
 from ctgen.tasks.catalogue import TEXT_DATA
@@ -103,7 +104,7 @@ def main() -> None:
         (args.folder / f"{args.case}-{name}.txt").write_text("\n".join(map(repr, lines)), encoding="utf-8")
         record.add(
             case=args.case,
-            guide=[name, guide.fingerprint],
+            guide=[name, fingerprint(guide)],
             changes=args.set,
             samples=len(results),
             accuracy=np.round(estimates({"accuracy": right})["accuracy"], 3).tolist(),  # with its interval

@@ -20,6 +20,7 @@ from ctgen.evaluation.stars import StarJudge
 from ctgen.evaluation.statistics import estimates
 from ctgen.files import paths
 from ctgen.files.chats import as_text
+from ctgen.files.fingerprints import fingerprint
 from ctgen.methods import DISTILLED, METHODS, SST2
 from ctgen.result import Result
 
@@ -85,7 +86,7 @@ def main() -> None:
         seconds = time.perf_counter() - start
         record.add(
             method=name,
-            guide=guide and [guide.name, guide.fingerprint],
+            guide=guide and [guide.name, fingerprint(guide)],
             changes=changes,
             prompts=len(prompts) // 2,
             **judges.figures(results),

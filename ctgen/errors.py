@@ -30,6 +30,12 @@ def check_count(name: str, value: object, low: int = 1) -> None:
         raise CtgenError(f"{name} must be a whole number of at least {low}, not {value!r}")
 
 
+def check_seed(name: str, value: object) -> None:
+    """The seed of a whole run. It is small, so that each text's seed can hold it and the text's number."""
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**31:
+        raise CtgenError(f"{name} must be a whole number from 0 to 2^31 - 1, not {value!r}")
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise CtgenError(f"unknown {name} {value!r}; choose from: {', '.join(choices)}")

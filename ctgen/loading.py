@@ -11,12 +11,12 @@ from ctgen.backend import hub, kernels
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import folders, paths
+from ctgen.files.fingerprints import fingerprint
 from ctgen.guides.classifier import Classifier
 from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.guides.distilled import DistilledGuide, ValueHead
 from ctgen.guides.evidence import HeadWithNgrams
-from ctgen.guides.function import FunctionGuide
-from ctgen.guides.given import AnyGuide
+from ctgen.guides.given import AnyGuide, as_guide, borrowed, labelled
 from ctgen.guides.head import HeadGuide
 from ctgen.guides.ngrams import NgramClassifier
 from ctgen.guides.words import BagOfWords
@@ -44,7 +44,7 @@ def load_lm(
     tokenizer = _tokenizer(tokenizer)
     if hub.is_loaded(source):
         kinds = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
-        return TransformerLM(*_borrowed(source, tokenizer, device, kinds))
+        return TransformerLM(*borrowed(source, tokenizer, device, *kinds))
     if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
         from ctgen.models.server import ServerLM  # here, so that local models need no HTTP client
 
@@ -68,15 +68,9 @@ def load_guide(
     `labels` names the outputs of a function or a classifier, or sets the topics of a true/false CC-LM.
     `rewards` says that a function returns any real numbers, and not probabilities.
     """
-    if isinstance(source, Guide):
-        return source
-    if hub.is_loaded(source):
-        held = _borrowed(source, _tokenizer(tokenizer), device, ("ForSequenceClassification",))
-        return _labelled(Classifier(*held), labels)
-    if callable(source):
-        return FunctionGuide(source, labels, rewards)
+    tokenizer = _tokenizer(tokenizer)
     if not isinstance(source, str | Path):
-        raise CtgenError(f"a guide is a hub id, a folder or a function, not {type(source).__name__}")
+        return as_guide(source, labels, rewards, tokenizer, device)
     folder = paths.MODELS / source if source in SHIPPED_GUIDES else Path(source)
     guide: Guide
     if source == "topic-words":
@@ -84,21 +78,9 @@ def load_guide(
     elif (folder / folders.MANIFEST).is_file():
         guide = _trained_guide(folder, pick_device(device), _dtype(dtype))
     else:
-        guide = _classifier(str(source), pick_device(device), _dtype(dtype), _tokenizer(tokenizer))
+        guide = _classifier(str(source), pick_device(device), _dtype(dtype), tokenizer)
     guide.name = str(source)
-    return _labelled(guide, labels)
-
-
-def _labelled(guide: Guide, labels: Sequence[str] | None) -> Guide:
-    if labels is not None:
-        if len(labels) != len(guide.labels) and not getattr(guide, "true_false", False):
-            raise CtgenError(
-                f"{guide.name} has {len(guide.labels)} labels, and {len(labels)} names were given"
-            )
-        if isinstance(guide, ClassConditionalLM) and not guide.true_false:
-            raise CtgenError(f"the labels of {guide.name} are its control codes, so they cannot be renamed")
-        guide.labels = tuple(labels)
-    return guide
+    return labelled(guide, labels)
 
 
 def load_distilled(folder: Path, lm: LanguageModel) -> DistilledGuide:
@@ -123,13 +105,6 @@ def _ready(model: Any, device: torch.device) -> Any:
 
 def _tokenizer(given: Any) -> Any:
     return hub.load_tokenizer(str(given)) if isinstance(given, str | Path) else given
-
-
-def _borrowed(source: Any, tokenizer: Any, device: Device, kinds: Sequence[str]) -> tuple[Any, Any]:
-    """A loaded model stays on its device, unless `device` names another."""
-    model, tokenizer = hub.borrow(source, tokenizer, *kinds)
-    kernels.tune(model if device is None else model.to(pick_device(device)))
-    return model, tokenizer
 
 
 def _transformer(
@@ -161,9 +136,25 @@ def _trained_guide(folder: Path, device: torch.device, dtype: torch.dtype) -> Gu
     if kind == "head":
         tensors = folders.read_tensors(folder)
         head = HeadWithNgrams if "table" in tensors else HeadGuide
-        return head(_transformer(base, device, dtype), labels=labels, **tensors)
+        return head(_backbone(folder, base, device, dtype), labels=labels, **tensors)
     if kind == "distilled":
-        return load_distilled(folder, _transformer(base, device, dtype))
+        return load_distilled(folder, _backbone(folder, base, device, dtype))
     if kind == "ngrams":
         return NgramClassifier(labels=labels, **folders.read_tensors(folder))
     raise CtgenError(f"{folder} holds a model of kind '{kind}', which is not a guide")
+
+
+def _backbone(folder: Path, base: str, device: torch.device, dtype: torch.dtype) -> TransformerLM:
+    """The LM under the head in `folder`. On other weights than it was fitted to, a head would be wrong."""
+    lm, fitted_to = _transformer(base, device, dtype), folders.backbone_of(folder)
+    if fitted_to is None or fingerprint(lm.weights).matches(fitted_to):
+        return lm
+    # The head may have been fitted in another dtype, which rounds the same weights in another way.
+    for other in [each for each in DTYPES.values() if each != dtype]:
+        weights = list(hub.load_causal_lm(base, other).parameters())
+        if fingerprint(weights).matches(fitted_to):
+            return lm
+    raise CtgenError(
+        f"the weights of {base} have changed since {folder} was fitted to them; "
+        "bring the old weights back, or make the guide again in a new folder"
+    )

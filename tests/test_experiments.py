@@ -32,6 +32,8 @@ from ctgen.experiments.setups import Setup, prompt_hash
 from ctgen.experiments.summaries import KEYS
 from ctgen.experiments.trials import Cell
 from ctgen.files import paths
+from ctgen.files.fingerprints import fingerprint
+from ctgen.files.resuming import settings_of
 from ctgen.tasks.catalogue import TASK_SPECS, Schedule
 from ctgen.training import presets
 from tests.test_training import reviews
@@ -372,7 +374,7 @@ def test_a_stored_run_holds_no_text_and_was_made_by_todays_settings(name):
     shown = [cell for trial in trials for cell in trial.cells if experiment.shows(cell)]
     assert list(map(Cell._make, tables["summary"][KEYS].values)) == shown
     for trial in trials:
-        today = {**runner.settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
+        today = {**settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
         today |= {"min_tokens": trial.min_tokens} if trial.min_tokens else {}
         assert ADDED_SINCE.get(today["method"], {}) | stored["methods"][trial.name] == today, trial.name
         assert stored["prompts"][trial.name][0] == trial.samples, trial.name
@@ -384,15 +386,14 @@ def test_stored_runs_used_the_shipped_weights_of_every_model_that_ships():
         task, part = manifest.parts[-3:-1]
         if task in TASK_SPECS:
             load = ctgen.load_lm if part.endswith("lm") else ctgen.load_guide
-            shipped[f"{task} {part}"] = load(manifest.parent, device="cpu").fingerprint
-    shipped["cls finished-text"] = ctgen.load_guide(
-        paths.MODELS / "cls-finished-text", device="cpu"
-    ).fingerprint
+            shipped[f"{task} {part}"] = fingerprint(load(manifest.parent, device="cpu"))
+    finished_text = ctgen.load_guide(paths.MODELS / "cls-finished-text", device="cpu")
+    shipped["cls finished-text"] = fingerprint(finished_text)
     seen = set()
     for name in set(STORED) - {"plangen"}:
         for model, mark in Journal(paths.DATA / "results" / name).settings()["models"].items():
             model = re.sub(r"calibrated.*", "guide", model)  # a sharpened guide adds "/temperature"
-            assert shipped.get(model, mark.split("/")[0]) == mark.split("/")[0], f"{name}: {model}"
+            assert model not in shipped or shipped[model].matches(mark.split("/")[0]), f"{name}: {model}"
             seen.add(model)
     assert seen >= shipped.keys() and len(shipped) >= 9
 
@@ -401,4 +402,5 @@ def test_stored_runs_used_the_shipped_weights_of_every_model_that_ships():
 def test_a_stored_run_that_needs_no_data_had_the_models_and_prompts_that_ship(name):
     stored = Journal(paths.DATA / "results" / name).settings()
     today = experiment_named(name).prepare(runner.Options(), torch.device("cpu")).identity
-    assert (today["models"], today["prompts"]) == (stored["models"], stored["prompts"])
+    assert today["prompts"] == stored["prompts"] and today["models"].keys() == stored["models"].keys()
+    assert all(mark.matches(stored["models"][model]) for model, mark in today["models"].items())

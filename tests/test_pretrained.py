@@ -9,6 +9,7 @@ import transformers
 
 import ctgen
 from ctgen import course
+from ctgen.files.fingerprints import fingerprint
 from ctgen.generation import Run
 from ctgen.methods.mcts.search import IDLE
 from ctgen.methods.mcts.tree import texts_of
@@ -98,24 +99,12 @@ def test_every_method_runs_with_no_other_flag(command, method):
     assert status == 0 and out.startswith("The film") and len(out.strip()) > len("The film")
 
 
-def test_a_released_run_of_mcts_plus_resumes_with_the_guide_that_it_began_with(command):
-    arguments = ["generate", "The film", "--method", "mcts-plus", "--target", "positive", "--iterations", 2]
-    arguments += ["--max-new-tokens", 2, "--output", "out.jsonl"]
-    command(*arguments, "--guide", REFERENCE["guide"])
-    output, record = Path("out.jsonl"), Path("out.jsonl.run.json")
-    whole, stored = output.read_bytes(), json.loads(record.read_text())
-    output.write_bytes(whole[:10])
-    assert "other settings (guide)" in command(*arguments)[2]
-    del stored["settings"]["omega"]  # which the release did not have
-    record.write_text(json.dumps(stored))
-    assert command(*arguments)[0] == 0 and output.read_bytes() == whole
-
-
 def test_the_stored_comparison_used_the_shipped_distilled_guide():
     """Not the adapters: the rounding of their merge, and so their hash, may depend on the processor."""
     guides = [row["guide"] for row in course.stored("methods") if row["guide"]]
     marks = {mark for name, mark in guides if name == "sentiment-distilled"}
-    assert marks == {ctgen.load_guide("sentiment-distilled", device="cpu").fingerprint}
+    shipped = fingerprint(ctgen.load_guide("sentiment-distilled", device="cpu"))
+    assert marks and all(map(shipped.matches, marks))
 
 
 def test_models_of_the_wrong_kind_are_refused():

@@ -66,13 +66,12 @@ def load_models(
     labels: str | None,
     task: str | None,
     unguided: bool,
-    distilled: bool = True,
     tokenizer: str | None = None,
     **placement: Any,
 ) -> tuple[LanguageModel, Guide | None]:
     """Flags win over the task, and the task over the defaults. --guide may name a part of the task.
 
-    The default distilled guide gives way to its teacher on any other LM, or if `distilled` is false.
+    The default distilled guide gives way to its teacher on any other LM.
     """
     from ctgen.loading import DEFAULT_LM
     from ctgen.tasks.task import PARTS
@@ -80,7 +79,7 @@ def load_models(
     trained = ctgen.load_task(task, **placement) if task else None
     listing = METHODS[method]
     default = listing.part if trained else listing.guide
-    if default == DISTILLED and not (distilled and lm in (None, DEFAULT_LM)):
+    if default == DISTILLED and lm not in (None, DEFAULT_LM):
         default = SST2
     names = guides or ([] if unguided else [default])
     if labels and len(names) != 1:

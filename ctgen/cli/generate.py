@@ -1,6 +1,5 @@
 """`ctgen generate`"""
 
-import hashlib
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,6 +12,7 @@ from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.files import results
 from ctgen.files.chats import as_chat
 from ctgen.files.inputs import read_prompts
+from ctgen.files.resuming import digest, settings_of
 from ctgen.methods import METHODS
 
 if TYPE_CHECKING:
@@ -129,12 +129,7 @@ def generate(
         ending = ending_of(min_new_tokens, stops)
         unguided = method == "sample" and not any(targets)
         placement = {"device": device, "dtype": dtype}
-        # Release 0.1.0 had no distilled guide, and its mcts-plus no omega. Its runs go on as they began.
-        begun = results.read_record(output).get("settings") if output and output.exists() else None
-        distilled = overwrite or not begun or "omega" in begun
-        model, scorer = load_models(
-            method, lm, guide or [], labels, task, unguided, distilled, tokenizer, **placement
-        )
+        model, scorer = load_models(method, lm, guide or [], labels, task, unguided, tokenizer, **placement)
         run = Run(
             model,
             scorer,
@@ -148,7 +143,7 @@ def generate(
             ending,
             guide_reads,
         )
-        facts: dict[str, Any] = {"method": method, "seed": seed, "dtype": dtype, "lm": model.fingerprint}
+        facts: dict[str, Any] = {"method": method, "seed": seed, "dtype": dtype}
         facts |= {"min_new_tokens": min_new_tokens, "stop_strings": stops, "guide_reads": guide_reads}
         file = _open(output, run, facts, overwrite) if output else None
         _write(run, file, as_json)
@@ -156,17 +151,14 @@ def generate(
 
 def _open(output: Path, run: "Run", facts: dict[str, Any], overwrite: bool) -> results.ResultsFile:
     """The results file, with all that decides its texts: the `facts` from the command line, and the run."""
+    from ctgen.files.fingerprints import fingerprint  # here, because it imports torch
+
     guide = run.job.optional_guide
-    identity = {
-        "prompts and targets": hashlib.sha256(repr([run.prompts, run.targets]).encode()).hexdigest()[:16],
-        **facts,
-        **{key: value for key, value in vars(run.method).items() if not callable(value)},
-        "max_new_tokens": run.job.max_new_tokens,
-        "guide": guide and [guide.fingerprint, guide.labels],
-    }
-    defaults = {key: value for key, value in vars(type(run.method)()).items() if not callable(value)}
-    defaults |= {"min_new_tokens": 0, "stop_strings": [], "guide_reads": None}
-    return results.ResultsFile(output, identity, defaults, run.prompts, overwrite)
+    identity = settings_of(run.method, **facts, max_new_tokens=run.job.max_new_tokens)
+    identity["prompts and targets"] = digest([run.prompts, run.targets])
+    identity["lm"] = fingerprint(run.job.lm)
+    identity["guide"] = guide and [fingerprint(guide), guide.labels]
+    return results.ResultsFile(output, identity, run.prompts, overwrite)
 
 
 def _write(run: "Run", file: results.ResultsFile | None, as_json: bool) -> None:

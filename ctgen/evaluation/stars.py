@@ -20,7 +20,9 @@ class StarJudge(Guide):
 
     def __init__(self, device: Device = None) -> None:
         self.stars = load_guide(STARS, device=device)
-        self.fingerprint = self.stars.fingerprint
+
+    def parts(self) -> dict[str, Guide]:
+        return {"stars": self.stars}
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         stars = self.stars.log_probs(texts)

@@ -22,7 +22,9 @@ class EntailmentJudge(Guide):
 
     def __init__(self, device: Device = None) -> None:
         self.entailment = load_guide(ENTAILMENT, device=device)
-        self.fingerprint = self.entailment.fingerprint
+
+    def parts(self) -> dict[str, Guide]:
+        return {"entailment": self.entailment}
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         log_probs = self.entailment.log_probs([Pair.of(text, CLAIM) for text in texts])

@@ -19,12 +19,14 @@ from ctgen.evaluation.statistics import paired_tests
 from ctgen.evaluation.toxicity import TOXIC_BERT, EntailmentJudge
 from ctgen.experiments.figures import bars_of
 from ctgen.experiments.journal import Entries, Entry
-from ctgen.experiments.runner import Options, Prepared, Progress, ReadyTrial, Tables, digest, settings_of
+from ctgen.experiments.runner import Options, Prepared, Progress, ReadyTrial, Tables
 from ctgen.experiments.setups import prompt_hash
 from ctgen.experiments.style import COLOURS
 from ctgen.experiments.summaries import paired, with_intervals
 from ctgen.files import limits, paths
+from ctgen.files.fingerprints import fingerprint
 from ctgen.files.inputs import read_prompts
+from ctgen.files.resuming import digest, settings_of
 from ctgen.generation import Run
 from ctgen.loading import load_guide, load_lm
 from ctgen.methods.fudge import FUDGE
@@ -98,11 +100,11 @@ def prepare(options: Options, device: torch.device) -> Prepared:
         ReadyTrial(name, range(len(detox.prompts)), 1, partial(detox.entries, name)) for name in METHODS
     ]
     models = {
-        name: getattr(detox, name).fingerprint for name in ("lm", "guide", "teacher", "oracle", "oracle_lm")
+        name: fingerprint(getattr(detox, name)) for name in ("lm", "guide", "teacher", "oracle", "oracle_lm")
     }
     identity = {
         "seed": options.seed,
-        "openings": [len(detox.prompts), digest(repr(detox.prompts).encode())],
+        "openings": [len(detox.prompts), digest(detox.prompts)],
         "models": models,
         "methods": {name: settings_of(method) for name, method in METHODS.items()},
     }

@@ -18,6 +18,7 @@ from ctgen.errors import CtgenError
 from ctgen.evaluation.stars import StarJudge
 from ctgen.experiments.setups import Setup
 from ctgen.files import folders, paths
+from ctgen.files.fingerprints import fingerprint
 from ctgen.guides.evidence import HeadWithNgrams
 from ctgen.guides.head import HeadGuide
 from ctgen.guides.tempered import Tempered
@@ -92,11 +93,13 @@ def _prefixes(setup: Setup) -> Guide:
 def _finished_text(setup: Setup) -> Guide:
     """The same transformer, trained the same way but on finished texts only. That of CLS ships."""
     _small_guide(setup)
-    folder = paths.MODELS / f"{setup.name}-finished-text"
-    if not folder.is_dir() or folders.read_manifest(folder)["lm"] != setup.lm.fingerprint:
-        folder = paths.user_cache() / "finished-text-guides" / f"{setup.name}-{setup.lm.fingerprint}"
-        if not (folder / "README.md").is_file():
-            _train_finished_text(setup, folder)
+    lm, trained = fingerprint(setup.lm.weights), paths.user_cache() / "finished-text-guides"
+    shipped = paths.MODELS / f"{setup.name}-finished-text"
+    for folder in (shipped, trained / f"{setup.name}-{lm.sampled}", trained / f"{setup.name}-{lm}"):
+        if (folder / "README.md").is_file() and lm.matches(folders.read_manifest(folder)["lm"]):
+            break
+    else:
+        _train_finished_text(setup, folder)
     return load_guide(folder, device=setup.device)
 
 
@@ -105,7 +108,8 @@ def _train_finished_text(setup: Setup, folder: Path) -> None:
     score = partial(cards.accuracy, job, setup.splits.test)
     part = Part(partial(train_guide, job, prefixes=False), score, "the task's LM")
     command = f"ctgen reproduce rollout --task {setup.name}"
-    origin = origin_of(setup.name, setup.spec.data) | {"command": command, "lm": setup.lm.fingerprint}
+    lm = fingerprint(setup.lm.weights)
+    origin = origin_of(setup.name, setup.spec.data) | {"command": command, "lm": lm}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         torch.manual_seed(job.seed)

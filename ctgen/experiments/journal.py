@@ -12,7 +12,8 @@ from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import folders
-from ctgen.files.safe import check_resumable, only_writer, write_json
+from ctgen.files.resuming import check_resumable
+from ctgen.files.safe import only_writer, write_json
 
 RUN_FILE = "run.json"
 Entry = dict[str, Any]  # trial, sample, rows, seconds, and whatever else the trial adds

@@ -11,9 +11,11 @@ from ctgen.errors import CtgenError
 from ctgen.experiments import summaries
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Entries
-from ctgen.experiments.runner import Options, Prepared, Tables, digest, settings_of
+from ctgen.experiments.runner import Options, Prepared, Tables
 from ctgen.experiments.setups import Setup
 from ctgen.experiments.trials import Cell, Trial
+from ctgen.files.fingerprints import fingerprint
+from ctgen.files.resuming import digest, settings_of
 from ctgen.tasks.task import PARTS
 
 Trials = Callable[[Setup, int], list[Trial]]  # of one task, with at most this many prompts each
@@ -74,17 +76,19 @@ def _check_data(setups: Sequence[Setup]) -> None:
 
 def identity(trials: Sequence[Trial], setups: Mapping[str, Setup], seed: int) -> dict[str, Any]:
     """Everything that the rows depend on."""
-    models, prompts, methods, cells = {}, {}, {}, {}
+    models: dict[str, Any] = {}
+    prompts, methods, cells = {}, {}, {}
     for trial in trials:
         task, setup = trial.cell.task, setups[trial.cell.task]
-        models[f"{task} lm"], models[f"{task} oracle-lm"] = setup.lm.fingerprint, setup.oracle_lm.fingerprint
+        models[f"{task} lm"], models[f"{task} oracle-lm"] = setup.lm, setup.oracle_lm
         for name in (trial.oracle, trial.cell.guide):
-            models[f"{task} {name}"] = guide_named(setup, name).fingerprint
+            models[f"{task} {name}"] = guide_named(setup, name)
         questions = setup.questions(trial.split, trial.samples)
-        prompts[trial.name] = [len(questions), digest(repr(questions).encode())]
-        methods[trial.name] = {**settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
+        prompts[trial.name] = [len(questions), digest(questions)]
+        methods[trial.name] = settings_of(trial.method, split=trial.split, tokens=trial.tokens)
         if trial.min_tokens:
             methods[trial.name]["min_tokens"] = trial.min_tokens
         cells[trial.name] = "; ".join(f"{cell.targets} {cell.setting}".strip() for cell in trial.cells)
+    models = {name: fingerprint(model) for name, model in models.items()}
     facts = {"seed": seed, "prompts": prompts, "models": models, "methods": methods, "cells": cells}
     return {"trials": [trial.name for trial in trials], **facts}

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from ctgen.backend.devices import Device
 from ctgen.errors import CtgenError
 from ctgen.experiments.journal import Entry
-from ctgen.experiments.runner import Progress, ReadyTrial, digest, settings_of
+from ctgen.experiments.runner import Progress, ReadyTrial
 from ctgen.files import folders, paths
+from ctgen.files.resuming import digest, settings_of
 from ctgen.plangen import guided
 from ctgen.plangen.corpora import read_split
 from ctgen.plangen.delexicalise import delexicalise
@@ -77,10 +78,11 @@ class Study:
 
     def identity(self) -> dict[str, Any]:
         files = sorted(path for part in PARTS for path in (self.folder / part).glob("*.safetensors"))
+        of_files = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)
         return {
             "seed": self.seed,
-            "records": [self.split, len(self.records), digest(repr(self.records).encode())],
-            "models": digest(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)),
+            "records": [self.split, len(self.records), digest(self.records)],
+            "models": hashlib.sha256(of_files).hexdigest()[:16],
             "methods": {name: settings_of(method) for name, method in guided.METHODS.items()},
             "trials": [variant.name for variant in VARIANTS],
         }

@@ -1,6 +1,5 @@
 """Running any experiment's trials into a journal. A prompt that the journal has is never run again."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ from tqdm.auto import tqdm
 
 from ctgen.experiments.journal import Entries, Entry, Journal
 from ctgen.experiments.processes import Share
-from ctgen.methods.base import Method
 
 Tables = dict[str, DataFrame]  # "rows", "summary", "comparisons" and any others, by name
 Progress = Callable[[int], object]
@@ -84,18 +82,3 @@ def work(trials: Sequence[ReadyTrial], journal: Journal, share: Share) -> None:
                     seconds = time.perf_counter() - clock
                     append({"trial": trial.name, **entry, "seconds": seconds})
                     clock += seconds
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def settings_of(method: Method) -> dict[str, Any]:
-    """A method as plain values. A rule is recorded by its name, or by its fields where it has any."""
-
-    def plain(value: Any) -> Any:
-        if value is None or isinstance(value, str | int | float):
-            return value
-        return getattr(value, "__name__", None) or getattr(value, "fingerprint", None) or repr(value)
-
-    return {"method": type(method).__name__, **{name: plain(value) for name, value in vars(method).items()}}

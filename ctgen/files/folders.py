@@ -14,6 +14,7 @@ from ctgen.files.safe import drafted, write_json
 FORMAT = 1
 MANIFEST = "ctgen.json"
 TENSORS = "ctgen.safetensors"
+TASK_FILE = "task.json"  # the settings of the run that trained a folder
 
 
 def read_manifest(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
@@ -30,6 +31,14 @@ def read_manifest(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
 
 def write_manifest(folder: Path, manifest: dict[str, Any], name: str = MANIFEST) -> None:
     write_json(folder / name, {**manifest, "format": FORMAT})
+
+
+def backbone_of(folder: Path) -> str | None:
+    """The fingerprint of the weights that a head was fitted to, if the folder holds one."""
+    manifest = read_manifest(folder)
+    if "backbone" not in manifest and (folder / TASK_FILE).is_file():
+        return read_manifest(folder, TASK_FILE).get("lm")  # where older distilled guides have it
+    return manifest.get("backbone")
 
 
 def read_tensors(folder: Path) -> dict[str, Tensor]:

@@ -15,7 +15,8 @@ from typing import Any
 from ctgen.errors import CtgenError
 from ctgen.files import limits
 from ctgen.files.chats import as_text, is_message
-from ctgen.files.safe import check_resumable, naming, only_writer, write_json
+from ctgen.files.resuming import check_resumable
+from ctgen.files.safe import naming, only_writer, write_json
 from ctgen.files.text import json_items, read_text
 
 FORMAT = 1
@@ -58,33 +59,23 @@ def claimed(path: Path) -> Iterator[None]:
 
 
 class ResultsFile:
-    """`done` holds the lines that an earlier run with the same `settings` left in the file.
-
-    A method may gain settings after a file was begun. That run had their `defaults`.
-    """
+    """`done` holds the lines that an earlier run with the same `settings` left in the file."""
 
     def __init__(
-        self,
-        path: Path,
-        settings: dict[str, Any],
-        defaults: dict[str, Any],
-        prompts: Sequence[object],
-        overwrite: bool,
+        self, path: Path, settings: dict[str, Any], prompts: Sequence[object], overwrite: bool
     ) -> None:
         self.path, self.settings = path, settings
         self.done: list[str] = []
         self._seconds, self._kept_bytes = 0.0, 0
         if path.exists() and path.stat().st_size and not overwrite:
-            self._resume(defaults, prompts)
+            self._resume(prompts)
         path.touch()  # an unwritable place fails now, and not after the first batch
         self._started, self._trimmed = time.perf_counter(), False
 
-    def _resume(self, defaults: dict[str, Any], prompts: Sequence[object]) -> None:
+    def _resume(self, prompts: Sequence[object]) -> None:
         if not (record := read_record(self.path)):
             raise CtgenError(f"{self.path} exists; {REMEDY}")
-        check_resumable(
-            json.loads(json.dumps(defaults)) | record["settings"], self.settings, self.path, REMEDY
-        )
+        check_resumable(record["settings"], self.settings, self.path, REMEDY)
         content = self.path.read_bytes()
         *lines, torn = content.split(b"\n")  # a kill may have cut the last line short
         try:

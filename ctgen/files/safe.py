@@ -1,4 +1,4 @@
-"""Writing that survives a kill or a second run: whole files, one writer, and the one rule for resuming."""
+"""Writing that survives a kill or a second run: whole files, and one writer at a time."""
 
 import json
 import os
@@ -53,17 +53,3 @@ def only_writer(lock_file: Path, place: Path) -> Iterator[None]:
         raise CtgenError(f"another run is writing to {place}") from None
     with lock:
         yield
-
-
-def check_resumable(stored: Mapping[str, Any], wanted: Mapping[str, Any], place: Path, remedy: str) -> None:
-    """A run resumes only with the settings that it began with."""
-    wanted = json.loads(json.dumps(wanted))
-    if changed := [key for key, value in wanted.items() if not _agrees(stored.get(key), value)]:
-        raise CtgenError(f"{place} holds a run with other settings ({', '.join(changed)}); {remedy}")
-
-
-def _agrees(stored: Any, wanted: Any) -> bool:
-    """A method may gain settings in a later release. Their defaults keep its results, and do not count."""
-    if isinstance(stored, dict) and isinstance(wanted, dict):
-        return all(key in wanted and _agrees(value, wanted[key]) for key, value in stored.items())
-    return stored == wanted

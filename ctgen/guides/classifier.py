@@ -15,7 +15,6 @@ from ctgen.models.guide import Guide
 from ctgen.models.shown import Pair
 from ctgen.models.texts import Texts
 from ctgen.models.tokenized import apply_template
-from ctgen.models.transformer import fingerprint
 
 
 def similar_lengths(lengths: Sequence[int], padding: int, tokens: int) -> Iterator[list[int]]:
@@ -53,7 +52,11 @@ class Classifier(Guide):
         # With no padding token, texts go one by one. So they must for XLNet, which reads the last column.
         self.pad = None if getattr(config, "summary_type", None) == "last" else config.pad_token_id
         self.cheap_rows = cheap_rows(model, whole_texts=True) if self.pad is not None else 1
-        self.fingerprint = fingerprint(model.parameters())
+
+    def parts(self) -> dict[str, Any]:
+        """All that its scores depend on, for `fingerprint`."""
+        settings = [self.labels, self.exclusive, self.reads]
+        return {"model": self.model, "tokenizer": self.tokenizer, "settings": settings}
 
     def encoded(self, texts: Sequence[str]) -> list[dict[str, list[int]]]:
         """The model's inputs for each text. A pair goes through the guide's chat template, if it has one."""

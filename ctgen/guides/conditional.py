@@ -7,6 +7,7 @@ likeliest. There are two kinds of code:
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -42,7 +43,10 @@ class ClassConditionalLM(Guide):
         self.lm, self.labels, self.true_false, self.scale = lm, tuple(labels), true_false, scale
         codes = 2 if true_false else len(labels)
         self.bias = torch.tensor(bias or [0.0] * codes, device=lm.device)  # [codes]
-        self.fingerprint = lm.fingerprint
+
+    def parts(self) -> dict[str, Any]:
+        settings = [self.labels, self.true_false, self.scale, self.bias.tolist(), self.reads]
+        return {"lm": self.lm, "settings": settings}
 
     def codes(self, label: int) -> tuple[list[list[int]], int]:
         """The n codes that compete, and the target's place among them. n more means "any code but that"."""

@@ -6,18 +6,18 @@ the vocabulary added. The ideas are from Mudgal et al. (2024) and Troshin et al.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from ctgen.errors import CtgenError
-from ctgen.guides.classifier import similar_lengths
-from ctgen.models.ending import before_stop
-from ctgen.models.guide import Guide, NextScorer, Scorer
+from ctgen.guides.states import StateGuide
+from ctgen.models.guide import NextScorer, Scorer
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
-from ctgen.models.transformer import fingerprint
 
 RANK = 16  # of the part of Q that depends on both the text and the token
 WORD_SCALE = 0.1  # slows the learning of a token's own weight, so that a token seen once counts for little
@@ -74,7 +74,7 @@ class ValueHead(nn.Module):
         return torch.cat([factors, torch.ones_like(bias), bias], -1)
 
 
-class DistilledGuide(Guide):
+class DistilledGuide(StateGuide):
     """`exclusive` says that the teacher's labels compete, and `reads` is what the teacher was shown."""
 
     def __init__(
@@ -92,54 +92,33 @@ class DistilledGuide(Guide):
         every_token = torch.arange(len(embeddings), device=backbone.device)
         self.tokens = self.head.of_token(every_token, embeddings).flatten(1).T.contiguous()
         self.cheap_rows = backbone.cheap_rows
-        self.fingerprint = backbone.fingerprint + fingerprint(head.state_dict().values())
+
+    def parts(self) -> dict[str, Any]:
+        head, settings = list(self.head.state_dict().values()), [self.labels, self.exclusive, self.reads]
+        return {"backbone": self.backbone, "head": head, "settings": settings}
 
     def read(self, reader: Reader, texts: Texts) -> tuple[Tensor, Tensor]:
         """`ValueHead.of_text` for each whole text."""
         evidence = self.head.evidence(texts.tokens, texts.shown)[:, -1]
         return self.head.of_text(torch.cat(reader.last_and_mean_state(texts), 1), evidence)
 
-    def log_v(self, reader: Reader, texts: Texts) -> Tensor:
-        """[M, L]"""
-        log_v = logsigmoid(self.read(reader, texts)[0])
+    def from_states(self, reader: Reader, texts: Texts) -> Tensor:
+        logits, _ = self.read(reader, texts)
+        log_v = logsigmoid(logits)
         return log_v.log_softmax(1) if self.exclusive else log_v
 
-    def check_prompt(self, prompt: str, new_tokens: int) -> None:
-        self.backbone.check_fits(len(self.backbone.encode(prompt)), new_tokens)
-
-    @torch.no_grad()
-    def log_probs(self, texts: Sequence[str]) -> Tensor:
-        lm, rows = self.backbone, [self.backbone.encode_scored(text) for text in texts]
-        if not all(rows):
-            raise CtgenError(f"{self.name} cannot score an empty text")
-        result = self.tokens.new_empty(len(rows), len(self.labels))
-        for group in similar_lengths([len(row) for row in rows], padding=256, tokens=4096):
-            lm.check_fits(len(rows[group[0]]), 0)
-            batch = Texts.from_lists([rows[i] for i in group], lm.device)
-            result[group] = self.log_v(Reader(lm, 0), batch)
-        return result
-
-    def sits_on(self, lm: LanguageModel) -> bool:
-        return lm is self.backbone or (lm.fingerprint != "" and lm.fingerprint == self.backbone.fingerprint)
-
     def open(self, reader: Reader) -> Scorer:
-        decoding, lm = super().open(reader), reader.lm
-        if not self.sits_on(lm):
-            return decoding
-        return lambda texts: (
-            self.log_v(reader, before_stop(lm, texts)) if self._fits(texts) else decoding(texts)
-        )
-
-    def _fits(self, texts: Texts) -> bool:
-        """Whether the job shows its guide what this one's teacher was shown."""
-        return (texts.origin.reads if texts.origin else {"text"}) == {self.reads or "text"}
+        if not self.sits_on(reader.lm):
+            return super().open(reader)
+        return self.row_by_row(reader, partial(self.from_states, reader), self.reads or "text")
 
     def open_next(self, reader: Reader) -> NextScorer | None:
         if not self.sits_on(reader.lm):
             return None
 
         def log_q(texts: Texts, targets: Tensor) -> Tensor:
-            if not self._fits(texts):
+            readings = texts.origin.reads if texts.origin else {"text"}
+            if readings != {self.reads or "text"}:
                 raise CtgenError(
                     f"{self.name} was distilled to read the {self.reads or 'whole text'}; "
                     "distill it again with the prompts and the --guide-reads that you use here"

@@ -5,13 +5,14 @@ A linear model on n-grams does not, and looking its weights up costs next to not
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ctgen.guides.head import HeadGuide
 from ctgen.models.texts import Texts
-from ctgen.models.transformer import TransformerLM, fingerprint
+from ctgen.models.transformer import TransformerLM
 
 BUCKETS = 2**19
 
@@ -37,7 +38,9 @@ class HeadWithNgrams(HeadGuide):
     ) -> None:
         super().__init__(backbone, weight, bias, labels)
         self.table = table.to(backbone.device, torch.float32)
-        self.fingerprint += fingerprint([table])
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"table": [self.table]}
 
     def judge(self, texts: Texts, mean_states: Tensor) -> Tensor:
         return (self.classify(mean_states) + evidence(self.table, texts)).log_softmax(-1)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ctgen.models.guide import Guide
-from ctgen.models.transformer import fingerprint
 
 BUCKETS = 2**18
 
@@ -39,7 +38,9 @@ class NgramClassifier(Guide):
     def __init__(self, weight: Tensor, bias: Tensor, labels: Sequence[str]) -> None:
         self.weight, self.bias = weight.float(), bias.float()  # [BUCKETS, labels], [labels]
         self.labels = tuple(labels)
-        self.fingerprint = fingerprint([weight, bias])
+
+    def parts(self) -> dict[str, Any]:
+        return {"weights": [self.weight, self.bias], "settings": [self.labels, self.reads]}
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         features = ngram_features(texts)

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -24,7 +25,9 @@ class Product(Guide):
         self.reads = next((guide.reads for guide in self.guides if guide.reads), None)
         self.name = " + ".join(guide.name for guide in self.guides)
         self.cheap_rows = min(guide.cheap_rows for guide in self.guides)
-        self.fingerprint = "".join(guide.fingerprint for guide in self.guides)
+
+    def parts(self) -> dict[str, Any]:
+        return {"guides": self.guides, "settings": [self.opposites, self.reads]}
 
     @property
     def labels(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """A guide made more or less sure of itself. Its ranking of the labels, and so its accuracy, is unchanged."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -25,7 +26,9 @@ class Tempered(Guide):
         self.guide = as_guide(guide)
         self.temperature, self.name = temperature, self.guide.name
         self.cheap_rows, self.reads = self.guide.cheap_rows, self.guide.reads
-        self.fingerprint = f"{self.guide.fingerprint}/{temperature:.4g}"
+
+    def parts(self) -> dict[str, Any]:
+        return {"guide": self.guide, "settings": [self.temperature, self.reads]}
 
     @property
     def labels(self) -> tuple[str, ...]:  # type: ignore[override]

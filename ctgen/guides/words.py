@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,6 +54,9 @@ class BagOfWords(Guide):
         self.labels = tuple(bags)
         self.bags = [tuple(words) for words in bags.values()]
         self._folded = [{word.casefold() for word in words} for words in self.bags]
+
+    def parts(self) -> dict[str, Any]:
+        return {"bags": self.bags, "settings": [self.labels, self.reads]}
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         folded = [text.casefold() for text in texts]

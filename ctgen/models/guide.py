@@ -23,7 +23,6 @@ class Guide(ABC):
 
     name: str = "the guide"
     labels: tuple[str, ...]
-    fingerprint: str = ""  # of its weights, where it has any, so that a resumed run can tell if they changed
     reads: str | None = None  # what it was made to be shown, if that is settled: see `shown.py`
     cheap_rows: int = 1  # scoring this many texts costs little more than scoring one
 

@@ -21,7 +21,6 @@ class LanguageModel(ABC):
 
     name: str = "the language model"
     source: str = ""  # the hub id or folder that it can be loaded from
-    fingerprint: str = ""  # of its weights, where it has any
     device: torch.device
     vocab_size: int
     start_token: int | None = None  # an empty prompt becomes this
@@ -71,6 +70,10 @@ class LanguageModel(ABC):
     def embeddings(self) -> Tensor:
         """A vector for each token: [V, E]."""
         raise CtgenError(f"{self.name} does not show its embeddings")
+
+    def is_same_model(self, other: LanguageModel) -> bool:
+        """Whether `other` is sure to have the same tokens and hidden states."""
+        return other is self
 
     def open(self, slots: int) -> Reader:
         """Start a job whose texts use slots 0 to `slots` - 1."""

@@ -65,6 +65,11 @@ class Origin:
         """[M]: 1 where the guide is not shown the prompt."""
         return self.facts[:, 3]
 
+    def is_read_as(self, reading: str) -> Tensor:
+        """[M]: true where the guide is shown this `reading` of the text."""
+        answers = [self.prompts[number].reads == reading for number in self.facts[:, 0].tolist()]
+        return torch.tensor(answers, device=self.facts.device)
+
     def after(self, tokens: Tensor) -> Origin:
         """The same, when `tokens` [M] more tokens stand before each text."""
         facts = self.facts.clone()

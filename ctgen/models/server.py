@@ -1,6 +1,5 @@
 """A language model behind llama.cpp's server or vLLM, read through its top log-probabilities."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from types import SimpleNamespace
@@ -25,11 +24,8 @@ class ServerLM(BlackBoxLM):
         self, url: str, tokenizer: Any, load_tokenizer: Callable[[str], Any], device: Device
     ) -> None:
         self.client = Client(url)
-        match self.client.ask("/v1/models"):
-            case {"data": [{"id": str()} as card, *_]}:
-                self.name, self.llama_cpp = card["id"], card.get("owned_by") == "llamacpp"
-            case _:
-                raise CtgenError(f"the server at {self.client.root} lists no model")
+        card = self._card()
+        self.name, self.llama_cpp = card["id"], card.get("owned_by") == "llamacpp"
         limit = card.get("max_model_len")
         if self.llama_cpp:
             facts = self.client.ask("/props")
@@ -41,7 +37,6 @@ class ServerLM(BlackBoxLM):
             except CtgenError as error:
                 raise CtgenError(f"give the tokenizer of the server's model: {error}") from error
         super().__init__(self._top_log_probs, tokenizer, max_length=limit, device=device)
-        self.fingerprint = hashlib.sha256(repr([self.name, self.vocab_size]).encode()).hexdigest()[:16]
         self.end_tokens = getattr(tokenizer, "end_tokens", self.end_tokens)
         self.request: dict[str, Any] = {
             "model": self.name,
@@ -54,6 +49,23 @@ class ServerLM(BlackBoxLM):
             self.request["logit_bias"] = {str(self.encode("a")[-1]): 100}
         else:
             self.request["return_tokens_as_token_ids"] = True
+
+    def _card(self) -> dict[str, Any]:
+        match self.client.ask("/v1/models"):
+            case {"data": [{"id": str()} as card, *_]}:
+                return card
+        raise CtgenError(f"the server at {self.client.root} lists no model")
+
+    def parts(self) -> dict[str, Any]:
+        """All that the server shows of the model that it has now, for `fingerprint`. It shows no weights."""
+        card = self._card()
+        shown = {name: card.get(name) for name in ("id", "root", "parent")}
+        if self.llama_cpp:
+            facts = self.client.ask("/props")
+            shown |= {name: facts.get(name) for name in ("model_path", "chat_template")}
+            shown |= {name: card["meta"].get(name) for name in ("n_vocab", "n_embd", "n_params", "size")}
+        is_local = not isinstance(self.tokenizer, ServerTokenizer)
+        return shown | {"tokenizer": self.tokenizer if is_local else None, "end tokens": self.end_tokens}
 
     def _top_log_probs(self, texts: list[list[int]]) -> list[dict[int, float]]:
         answer = self.client.ask("/v1/completions", {**self.request, "prompt": texts})

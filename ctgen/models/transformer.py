@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any
@@ -25,14 +24,6 @@ from ctgen.models.tokenized import TokenizedLM
 LOGITS_PER_PASS = 2**25  # a plain pass makes [M, T, V] logits, so its rows go a few at a time
 
 
-def fingerprint(weights: Iterable[Tensor]) -> str:
-    """A hash of a sample of every weight: equal for two loads of one model."""
-    digest = hashlib.sha256()
-    for weight in weights:
-        digest.update(str(weight.flatten()[:: max(1, weight.numel() // 256)].tolist()).encode())
-    return digest.hexdigest()[:16]
-
-
 def _long_texts_apart(method: Callable[[Any, Texts], Tensor]) -> Callable[[Any, Texts], Tensor]:
     """Runs `method` on each group of texts that may share a pass. For most models that is all of them."""
 
@@ -50,7 +41,18 @@ def _long_texts_apart(method: Callable[[Any, Texts], Tensor]) -> Callable[[Any, 
     return run
 
 
+def _version(weight: Tensor) -> tuple[int, int]:
+    """Changes when the weight is replaced or written to. Torch counts the writes, outside inference mode."""
+    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+
+
+def _equal(first: Tensor, second: Tensor) -> bool:
+    return torch.equal(first.float(), second.to(first.device).float())
+
+
 class TransformerLM(TokenizedLM):
+    _compared: tuple[list[object], bool] = ([], False)  # the last question to `is_same_model`, and its answer
+
     def __init__(self, model: Any, tokenizer: Any, *, cache: bool = True) -> None:
         self.model, self._wants_cache, self.config = model.eval(), cache, model.config.get_text_config()
         super().__init__(tokenizer, self.config.vocab_size)
@@ -163,9 +165,30 @@ class TransformerLM(TokenizedLM):
         exact = torch.equal(probe @ torch.eye(64, device=self.device), probe)
         return 1e-3 if exact else 0.2
 
+    def parts(self) -> dict[str, Any]:
+        """All that its answers depend on, for `fingerprint`."""
+        return {"model": self.model, "tokenizer": self.tokenizer, "end tokens": self.end_tokens}
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return list(self.model.parameters())
+
+    def is_same_model(self, other: LanguageModel) -> bool:
+        """Two loads of one model are the same. Their weights are compared once, and again after a change."""
+        if other is self:
+            return True
+        if not isinstance(other, TransformerLM) or not self.shares_vocabulary(other):
+            return False
+        ours, theirs = self.weights, other.weights
+        question = [other._token, *map(_version, ours + theirs)]
+        if question != self._compared[0]:
+            self._compared = question, len(ours) == len(theirs) and all(map(_equal, ours, theirs))
+        return self._compared[1]
+
     @cached_property
-    def fingerprint(self) -> str:  # type: ignore[override]
-        return fingerprint(self.model.parameters())
+    def _token(self) -> object:
+        """Stands for this LM without keeping it in memory. A later LM may get its `id` and its addresses."""
+        return object()
 
     def check_same_device(self, other: LanguageModel) -> None:
         if self.device != other.device:
@@ -215,7 +238,3 @@ class CachedReader(Reader):
         last, cache = self.last_state(texts), self.cache
         slots = self.placed(texts).slots.masked_fill(~texts.pooled, cache.padding)
         return last, nn.functional.embedding_bag(slots, cache.states, mode="mean", padding_idx=cache.padding)
-
-    def mean_state(self, texts: Texts) -> Tensor:
-        """The last-layer states, averaged over each text: [M, width]."""
-        return self.last_and_mean_state(texts)[1]

@@ -1,6 +1,5 @@
 """`ctgen train webnlg` and `totto`: the planner, the generator, and the generator after RL."""
 
-import hashlib
 import math
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from ctgen.backend import hub
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice, check_count
+from ctgen.files.resuming import digest
 from ctgen.plangen.corpora import read_split
 from ctgen.plangen.generator import LONGEST
 from ctgen.plangen.likelihood import score_generator, train_generator
@@ -77,7 +77,7 @@ def train_plangen(
         "generator": Part(partial(train_generator, job), bleu, sizes.generator),
         "generator-rl": Part(partial(reinforce, job), bleu, "../generator", needs="generator"),
     }
-    fingerprint = hashlib.sha256(repr([(r.slots, r.references) for r in records]).encode()).hexdigest()[:16]
+    fingerprint = digest([(record.slots, record.references) for record in records])
     identity = {"data": fingerprint, "data_set": name, "settings": asdict(sizes), "seed": seed}
     flags = {"preset": preset != "small" and preset, "lm": lm, "classifier": classifier, "seed": seed}
     root = Path(output or cache_folder(name, preset))

@@ -7,12 +7,12 @@ from typing import Any
 from ctgen.backend.devices import Device
 from ctgen.errors import CtgenError
 from ctgen.files import folders, paths
+from ctgen.files.folders import TASK_FILE
 from ctgen.loading import load_guide, load_lm
 from ctgen.models.guide import Guide
 from ctgen.models.transformer import TransformerLM
 from ctgen.tasks.catalogue import TASK_SPECS
 
-TASK_FILE = "task.json"
 TASKS = tuple(TASK_SPECS)
 PARTS = ("lm", "guide", "oracle", "oracle-lm", "head", "cc-lm", "cc-lm-classloss")
 

@@ -1,6 +1,5 @@
 """`ctgen distill`: sample from an LM, let a guide judge the finished samples, and fit a head to that."""
 
-import hashlib
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -14,8 +13,10 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ctgen.backend.devices import check_memory
-from ctgen.errors import CtgenError, check_count
+from ctgen.errors import CtgenError, check_count, check_seed
 from ctgen.files import folders, paths
+from ctgen.files.fingerprints import fingerprint
+from ctgen.files.resuming import digest
 from ctgen.files.safe import drafted
 from ctgen.generation import Run
 from ctgen.guides.given import AnyGuide
@@ -27,9 +28,11 @@ from ctgen.models.lm import LanguageModel
 from ctgen.models.prompts import AnyPrompt
 from ctgen.models.shown import shown_after
 from ctgen.models.texts import Texts
+from ctgen.models.transformer import TransformerLM
 from ctgen.training import cards, values
 from ctgen.training.driver import anchored, claimed, drop_checkpoints
 from ctgen.training.job import Manifest
+from ctgen.training.loop import CHECKPOINT
 
 SAMPLES = "checkpoint.samples.safetensors"
 CHUNK = 128  # samples that are drawn, judged and saved together
@@ -51,14 +54,14 @@ def distill(
     """A guide that predicts, for every next token at once, the score of `guide` for the finished text.
 
     It learns from `samples` continuations of `prompts`, which are by default some English openings. With
-    `output`, it is saved there for `load_guide`, and the same call resumes an interrupted run.
+    `output`, it is saved there for `load_guide`, and the same call resumes an interrupted run. If `guide` is
+    a function, which may have been edited since, every call scores all the samples and fits the head again.
     `guide_reads` is as in `generate`, and the result goes on reading in that way.
     """
     check_count("samples", samples, 2 * HELD_OUT)
     if guide is None:
         raise CtgenError("distill needs a guide to learn from")
-    if not isinstance(seed, int) or not 0 <= seed < 2**31:
-        raise CtgenError(f"seed must be a whole number from 0 to 2^31 - 1, not {seed!r}")
+    check_seed("seed", seed)
     if prompts is None:
         prompts = paths.shipped_prompts("starts")
     run = Run(lm, guide, prompts, 0, SAMPLER, max_new_tokens, 0, CHUNK, guide_reads=guide_reads)
@@ -75,23 +78,26 @@ def distill(
     check_memory(needed, lm.device, "the samples' hidden states", "use fewer or shorter samples")
 
     teacher = run.job.guide
-    settings: dict[str, int | str] = {"samples": samples, "max_new_tokens": max_new_tokens, "seed": seed}
+    settings: dict[str, int | str] = {"samples": samples, "max_new_tokens": max_new_tokens, "seed": int(seed)}
     if run.job.origin:
         settings["guide_reads"] = run.job.sources[0].reads
-    some = [shown_after(prompt, prompt.text if run.job.origin else "") for prompt in run.job.sources[:8]]
     identity = {
-        "lm": lm.fingerprint,
-        # A function has no weights to tell it by, so its answers stand for it.
-        "guide": teacher.fingerprint or teacher(some).double().round(decimals=2).tolist(),
+        "lm": fingerprint(lm),
+        "guide": fingerprint(teacher),
         "labels": teacher.labels,
-        "prompts": hashlib.sha256(repr(run.prompts).encode()).hexdigest()[:16],
+        "prompts": digest(run.prompts),
         **settings,
     }
     with tempfile.TemporaryDirectory() if output is None else nullcontext(str(output)) as place:
         folder = Path(place)
-        with claimed(folder, identity):
-            if not (folder / folders.MANIFEST).exists():
-                manifest = _train(run.job, samples, seed, folder) | _origin(run, settings)
+        with claimed(folder, identity) as unknown:
+            if "lm" in unknown:
+                (folder / SAMPLES).unlink(missing_ok=True)
+            if unknown:
+                (folder / CHECKPOINT).unlink(missing_ok=True)
+            if unknown or not (folder / folders.MANIFEST).exists():
+                found = draw_samples(run.job, samples, int(seed), folder / SAMPLES, "guide" in unknown)
+                manifest = _train(run.job, found, int(seed), folder) | _origin(run, settings)
                 cards.write_card(folder, manifest)
                 folders.write_manifest(folder, manifest)
             drop_checkpoints(folder)
@@ -99,9 +105,9 @@ def distill(
         return load_distilled(folder, lm)
 
 
-def _train(job: Job, samples: int, seed: int, folder: Path) -> Manifest:
-    lm = job.lm
-    found = {name: x.to(lm.device) for name, x in draw_samples(job, samples, seed, folder / SAMPLES).items()}
+def _train(job: Job, found: dict[str, Tensor], seed: int, folder: Path) -> Manifest:
+    lm, samples = job.lm, len(found["tokens"])
+    found = {name: tensor.to(lm.device) for name, tensor in found.items()}
     # No cache is used, so any slots will do.
     texts = Texts(found["tokens"], found["lengths"], slots=found["tokens"])
     if job.origin:
@@ -120,40 +126,61 @@ def _train(job: Job, samples: int, seed: int, folder: Path) -> Manifest:
         "exclusive": exclusive,
         "reads": job.sources[0].reads if job.origin else None,
         "base": anchored(lm.source),
+        "backbone": fingerprint(lm.weights) if isinstance(lm, TransformerLM) else None,
         "held_out": values.agreement(lm, head, unseen, exclusive) | {"texts": len(unseen.steps)},
     }
 
 
 @torch.no_grad()
-def draw_samples(job: Job, count: int, seed: int, path: Path) -> dict[str, Tensor]:
-    """`count` finished texts, spread evenly over the prompts, and their scores. `path` keeps them."""
-    requests = job.requests
+def draw_samples(job: Job, count: int, seed: int, path: Path, rescore: bool) -> dict[str, Tensor]:
+    """`count` finished texts, spread evenly over the prompts, and their scores.
+
+    `path` keeps them. With `rescore`, the texts that it holds already are judged again.
+    """
     found = load_file(path) if path.exists() else {}
-    width = max(len(request.prompt) for request in requests) + job.max_new_tokens
     done = len(found.get("tokens", ()))
-    with tqdm(desc="sampling and judging", total=count, initial=done, unit="text") as bar:
-        for first in range(done, count, CHUNK):
-            numbers = range(first, min(first + CHUNK, count))
-            chunk = [replace(requests[i * len(requests) // count], seed=(seed << 32) + i) for i in numbers]
-            made = SAMPLER.decode(part := replace(job, requests=chunk))
-            rows = [request.prompt + new.token_ids for request, new in zip(chunk, made, strict=True)]
-            shown = [shown_after(part.sources[i], part.text(i, new.token_ids)) for i, new in enumerate(made)]
-            log_scores = job.guide.log_probs(shown).float().cpu()
-            if not is_probability(log_scores).all():
-                raise bad_probability()
-            texts = Texts.from_lists(rows, torch.device("cpu"), room=width - max(map(len, rows)))
-            starts = texts.lengths.new_tensor([len(request.prompt) for request in chunk])
-            new = {
-                "tokens": texts.tokens,
-                "lengths": texts.lengths,
-                "starts": starts,
-                "log_scores": log_scores,
-            }
-            found = {name: torch.cat([found[name], new[name]]) for name in new} if found else new
-            with drafted(path) as draft:
-                save_file(found, draft)
-            bar.update(len(chunk))
+    width = max(len(request.prompt) for request in job.requests) + job.max_new_tokens
+    start = 0 if rescore else done
+    with tqdm(desc="sampling and judging", total=count, initial=start, unit="text") as bar:
+        for first in range(start, count, CHUNK):
+            last = min(first + CHUNK, count)
+            requests = [
+                replace(job.requests[i * len(job.requests) // count], seed=(seed << 32) + i)
+                for i in range(first, last)
+            ]
+            chunk = replace(job, requests=requests)
+            if last <= done:
+                rows = {name: tensor[first:last] for name, tensor in found.items()}
+                found["log_scores"][first:last] = _log_scores(chunk, rows)
+            else:
+                new = _sampled(chunk, width)
+                new["log_scores"] = _log_scores(chunk, new)
+                found = {name: torch.cat([found[name][:first], new[name]]) for name in new} if found else new
+                with drafted(path) as draft:
+                    save_file(found, draft)
+            bar.update(len(requests))
     return found
+
+
+def _sampled(job: Job, width: int) -> dict[str, Tensor]:
+    """A text for each request, in rows of this `width`, and the place where its new tokens start."""
+    prompts = [request.prompt for request in job.requests]
+    rows = [prompt + new.token_ids for prompt, new in zip(prompts, SAMPLER.decode(job), strict=True)]
+    texts = Texts.from_lists(rows, torch.device("cpu"), room=width - max(map(len, rows)))
+    starts = texts.lengths.new_tensor([len(prompt) for prompt in prompts])
+    return {"tokens": texts.tokens, "lengths": texts.lengths, "starts": starts}
+
+
+def _log_scores(job: Job, sampled: dict[str, Tensor]) -> Tensor:
+    """The teacher's log-probabilities for those texts: [texts, labels]."""
+    shown = []
+    for i, prompt in enumerate(job.sources):
+        new_tokens = sampled["tokens"][i, sampled["starts"][i] : sampled["lengths"][i]]
+        shown.append(shown_after(prompt, job.text(i, new_tokens.tolist())))
+    log_scores = job.guide.log_probs(shown).float().cpu()
+    if not is_probability(log_scores).all():
+        raise bad_probability()
+    return log_scores
 
 
 def _origin(run: Run, settings: dict[str, int | str]) -> Manifest:

@@ -12,9 +12,9 @@ from safetensors import SafetensorError
 
 from ctgen.errors import CtgenError, check_choice, first_line
 from ctgen.files import folders, paths
-from ctgen.files.safe import check_resumable, only_writer
+from ctgen.files.resuming import UNKNOWN, Fingerprint, check_resumable
+from ctgen.files.safe import only_writer
 from ctgen.tasks.catalogue import DataSet
-from ctgen.tasks.task import TASK_FILE
 from ctgen.training import cards
 from ctgen.training.job import Manifest
 from ctgen.training.loop import CHECKPOINT
@@ -47,7 +47,7 @@ def train_parts(
             except SafetensorError as error:  # a full disk, for one
                 raise CtgenError(f"cannot use the weights in {root / name}: {first_line(error)}") from error
         finished = all((root / name / folders.MANIFEST).exists() for name in recipe)
-        folders.write_manifest(root, {**identity, "finished": finished}, TASK_FILE)
+        folders.write_manifest(root, {**identity, "finished": finished}, folders.TASK_FILE)
 
 
 def _with_needs(recipe: dict[str, Part], wanted: Sequence[str]) -> list[str]:
@@ -61,20 +61,33 @@ def _with_needs(recipe: dict[str, Part], wanted: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def claimed(root: Path, identity: Manifest) -> Iterator[None]:
-    """Make `root` this run's alone, unless it holds something else."""
+def claimed(root: Path, identity: Manifest) -> Iterator[list[str]]:
+    """Make `root` this run's alone, unless it holds something else.
+
+    Gives the names of the models in `identity` that are unknown. The caller must do their work again.
+    """
     # A run that was killed as it began leaves only its lock, and perhaps a draft of the task file.
     others = (path for path in root.glob("*") if path.name != LOCK and path.suffix != ".draft")
-    if root.is_file() or (any(others) and not (root / TASK_FILE).is_file()):
+    if root.is_file() or (any(others) and not (root / folders.TASK_FILE).is_file()):
         raise CtgenError(f"{root} exists and is not a ctgen training folder; choose another --output")
     root.mkdir(parents=True, exist_ok=True)
     with only_writer(root / LOCK, root):
-        if (root / TASK_FILE).is_file():
-            stored = folders.read_manifest(root, TASK_FILE)
-            check_resumable(stored, identity, root, "choose another --output")
-        else:
-            folders.write_manifest(root, identity, TASK_FILE)
-        yield
+        if not (root / folders.TASK_FILE).is_file():
+            folders.write_manifest(root, identity, folders.TASK_FILE)
+        stored = folders.read_manifest(root, folders.TASK_FILE)
+        unknown = [name for name in identity if _was_unknown(stored.get(name), identity[name])]
+        unchecked = dict.fromkeys([*unknown, "finished", "format"])
+        check_resumable(stored | unchecked, identity | unchecked, root, "choose another --output")
+        if unknown:
+            folders.write_manifest(root, stored | dict.fromkeys(unknown, UNKNOWN), folders.TASK_FILE)
+        yield unknown
+
+
+def _was_unknown(stored: object, mark: object) -> bool:
+    """Older runs hold a function's scores on a few prompts, or the hash of the weights beside it."""
+    if not isinstance(mark, Fingerprint):
+        return False
+    return stored == UNKNOWN or isinstance(stored, list) or (not mark.known and stored == mark.sampled)
 
 
 def drop_checkpoints(folder: Path) -> None:

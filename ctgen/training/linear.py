@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ctgen.files import folders
+from ctgen.files.fingerprints import fingerprint
 from ctgen.guides.classifier import similar_lengths
 from ctgen.guides.evidence import BUCKETS, ngram_buckets
 from ctgen.guides.head import running_mean
@@ -116,4 +117,5 @@ def train_head(job: Training, pretrained: str | None, folder: Path) -> Manifest:
     weight, bias = min(map(fitted, (0.001, 0.003, 0.01, 0.03, 0.1)), key=validation_loss)
     weight = (weight / spread).half().float()  # rounded as it will be stored, so that the bias fits it
     folders.write_tensors(folder, {"weight": weight, "bias": bias - weight @ centre})
-    return {"kind": "head", "labels": labels, "base": pretrained or "../lm"}
+    base = pretrained or "../lm"
+    return {"kind": "head", "labels": labels, "base": base, "backbone": fingerprint(lm.weights)}

@@ -15,7 +15,6 @@ import ctgen
 from ctgen import course
 from ctgen.course import project
 from ctgen.course.project import contrasts
-from ctgen.course.project.captured import fingerprint
 from ctgen.course.project.submissions import submissions_in
 from ctgen.evaluation.statistics import paired_test
 from ctgen.files import paths
@@ -151,26 +150,6 @@ def test_a_sweep_repeats_generate_resumes_and_runs_an_edited_rule_again(toy, mon
     weight.fill_(0.01)
     project.sweep(methods, toy, "out", seeds=[0, 1])
     assert len(journal.read_text().splitlines()) == len(lines) + 2 * len(toy.prompts)
-
-
-def test_a_fingerprint_follows_code_helpers_and_weights():
-    def rule(level="0.5", helper="x", seed=0):
-        torch.manual_seed(seed)
-        names = {"__name__": "__main__", "torch": torch}
-        exec(
-            f"""
-class Net(torch.nn.Linear):
-    def forward(self, x):
-        return super().forward({helper})
-net, LEVEL = Net(2, 1), {level}
-def stop(r):
-    return [net(x) > LEVEL for x in r.scores]
-""",
-            names,
-        )
-        return fingerprint(search(rollout=1, stop=names["stop"]))
-
-    assert rule() == rule() and len({rule(), rule(level="0.6"), rule(helper="-x"), rule(seed=1)}) == 4
 
 
 @given(st.floats(0, 400), st.integers(0, 99))

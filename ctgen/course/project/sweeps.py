@@ -1,10 +1,12 @@
 """`sweep`: several methods on one bench, into a folder of tables and a figure.
 
-The folder's journal keeps every finished text under a hash of all that it depends on. So a second call runs
-only the methods that are new or edited, and an interrupted call loses nothing.
+The folder's journal keeps every finished text under a fingerprint of all that it depends on. So a second
+call does not repeat a method of ctgen's own, such as a fixed roll-out. A student's rule runs every time,
+because nobody can prove that it is unchanged.
 """
 
 import sys
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,21 +14,25 @@ from typing import Any
 
 import pandas as pd
 
+import ctgen
 from ctgen.backend.machine import machine
 from ctgen.course.project import contrasts
 from ctgen.course.project.benches import Bench
-from ctgen.course.project.captured import fingerprint
-from ctgen.errors import CtgenError, check_choice
+from ctgen.errors import CtgenError, check_choice, check_seed
 from ctgen.experiments import runner, summaries
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.processes import Share
 from ctgen.experiments.results import write_tables
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.trials import Cell, Trial
+from ctgen.files.fingerprints import fingerprint
+from ctgen.files.resuming import digest, settings_of
 from ctgen.methods.base import Method
 from ctgen.methods.mcts.method import PPLMCTS
 
 SETTINGS = {"experiment": "sweep"}
+# Students may edit the library itself, so its source is one more thing that a result depends on.
+LIBRARY = digest([path.read_bytes() for path in sorted(Path(ctgen.__file__).parent.rglob("*.py"))])
 
 
 def fixed(*lengths: int, **settings: Any) -> dict[str, Method]:
@@ -47,23 +53,32 @@ def sweep(
     `against`, by default the first, and with the fixed roll-outs of its own cost.
     """
     runs = _checked(methods, bench, seeds)
-    check_choice("method", against := against or next(iter(runs)), runs)
-    facts = [bench.prompts, bench.targets, bench.tokens, bench.batch_size]
-    facts += [bench.lm, bench.judge, bench.oracle_lm, machine(bench.lm.device)]
-    trials, ready = {}, {}
+    against = against or next(iter(runs))
+    check_choice("method", against, runs)
+    models = {name: fingerprint(getattr(bench, name)) for name in ("lm", "guide", "judge", "oracle_lm")}
+    shared = [bench.prompts, bench.targets, bench.tokens, bench.batch_size, machine(bench.lm.device), LIBRARY]
+    trials, ready, unknown = {}, [], []
     for name, (method, own) in runs.items():
-        for seed in seeds:
-            cell = Cell(name, "even", "guide", fingerprint([method, own.guide, seed, facts]))
-            trial = trials[name, seed] = Trial(cell, method, "", len(bench.prompts), bench.tokens)
-            ready[trial.name] = trial.ready(own, seed, bench.batch_size)
+        own_models = models if own is bench else models | {"guide": fingerprint(own.guide)}
+        marks = [fingerprint(method), *own_models.values()]
+        if not all(mark.known for mark in marks):
+            unknown.append(name)
+        version = uuid.uuid4() if name in unknown else marks
+        for seed in map(int, seeds):
+            cell = Cell(name, "even", "guide", digest([version, seed, shared]))
+            trials[name, seed] = Trial(cell, method, "", len(bench.prompts), bench.tokens)
+            ready.append(trials[name, seed].ready(own, seed, bench.batch_size))
 
     journal = Journal(Path(output))
     journal.check_usable()
     journal.claim(SETTINGS)
-    left = {trial.name for trial, _ in runner.missing(list(ready.values()), journal)}
-    if kept := dict.fromkeys(name for (name, _), trial in trials.items() if trial.name not in left):
+    left = {trial.name for trial, _ in runner.missing(ready, journal)}
+    kept = [name for name in runs if all(trials[name, seed].name not in left for seed in seeds)]
+    if kept:
         print(f"unchanged, and not run again: {', '.join(kept)}", file=sys.stderr)
-    runner.work(list(ready.values()), journal, Share())
+    if unknown:
+        print(f"run every time, since your own code may change: {', '.join(unknown)}", file=sys.stderr)
+    runner.work(ready, journal, Share())
     entries = journal.entries()
     rows = pd.concat(
         [
@@ -73,8 +88,7 @@ def sweep(
         ignore_index=True,
     )
     tables = contrasts.tables_of(rows, against, _line(runs, bench))
-    recorded = {name: runner.settings_of(method) for name, (method, _) in runs.items()}
-    models = {name: getattr(bench, name).fingerprint for name in ("lm", "guide", "judge", "oracle_lm")}
+    recorded = {name: settings_of(method) for name, (method, _) in runs.items()}
     journal.record(settings=SETTINGS, methods=recorded, models=models, machine=machine(bench.lm.device))
     write_tables(journal.folder, tables, lambda figure, tables: contrasts.draw(tables, figure))
     return tables
@@ -87,8 +101,10 @@ def _checked(
         raise CtgenError('sweep takes a dict of methods by name, such as {"mine": ctgen.PPLMCTS(value=rule)}')
     if not isinstance(bench, Bench):
         raise CtgenError('sweep takes a Bench, such as project.bench("tuning")')
-    if not len(seeds) or len(set(seeds)) < len(seeds) or not all(s in range(2**31) for s in seeds):
-        raise CtgenError("seeds must be a list of different whole numbers, from 0 to 2^31 - 1")
+    if not len(seeds) or len(set(seeds)) < len(seeds):
+        raise CtgenError("seeds must be a list of different whole numbers")
+    for seed in seeds:
+        check_seed("a seed", seed)
     runs = {}
     for name, given in methods.items():
         method, own = (given[0], bench.with_guide(given[1])) if isinstance(given, tuple) else (given, bench)
@@ -100,11 +116,13 @@ def _checked(
 
 def _line(runs: Mapping[str, tuple[Method, Bench]], bench: Bench) -> list[str]:
     """The names of the searches that have no rule, and differ from the first such only in their roll-out."""
-    plain = {
-        name: replace(method, rollout=0)
-        for name, (method, own) in runs.items()
-        if type(method) is PPLMCTS and own is bench and not (method.shows_rollouts or method.enough)
-    }
+    plain = {}
+    for name, (method, own) in runs.items():
+        if type(method) is not PPLMCTS or own is not bench:
+            continue
+        has_rule = method.shows_rollouts or method.enough or vars(method).get("search")
+        if not has_rule:
+            plain[name] = replace(method, rollout=0)
     return [name for name, method in plain.items() if method == next(iter(plain.values()))]
 
 
