@@ -1,7 +1,5 @@
 """The project's open harness: benches, logs, replays, sweeps and submissions."""
 
-import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -171,41 +169,6 @@ def test_the_prompts_that_would_settle_a_difference_do_settle_it():
     assert text.startswith("within noise") and 0.7 < shown.mean() < 0.9
     many = np.tile(few, 20)
     assert contrasts.reading(-many, paired_test(0 * many, many)) == "lower"
-
-
-def test_a_method_with_a_network_and_a_helper_file_is_saved_whole(monkeypatch):
-    Path("ada_tools.py").write_text("def squash(x):\n    return x.sigmoid()\n")
-    monkeypatch.syspath_prepend(Path.cwd())
-    import ada_tools
-
-    class Net(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer = torch.nn.Linear(1, 1)
-
-        def forward(self, x):
-            return self.layer(x)[:, 0]
-
-    net, least = Net(), 4
-
-    def learned(rollouts):
-        return ada_tools.squash(net.to(rollouts.scores.device)(rollouts.scores[:, -1:]))
-
-    method = search(
-        rollout=2, value=learned, stop=ctgen.Threshold(0.3, 0.7), enough=lambda r: r.simulations > least
-    )
-    project.save_rule(method, "class/ada")
-    Path("ada_tools.py").unlink()
-    del sys.modules["ada_tools"]
-    saved, log = (
-        project.load_method("class/ada"),
-        project.log(project.bench("practice", 1), search(rollout=2)),
-    )
-    table = project.replay({"a": replace(method, enough=None), "b": replace(saved, enough=None)}, log)
-    assert table.loc["a"].equals(table.loc["b"]) and saved.iterations == 6 and "ada_tools" not in sys.modules
-    assert "def learned" in Path("class/ada/rule.py").read_text()
-    Path("class/bo.py").touch()
-    assert submissions_in(Path("class")) == [Path("class/ada/rule.py"), Path("class/bo.py")]
 
 
 def test_the_stored_run_is_that_of_todays_baseline_and_solutions():

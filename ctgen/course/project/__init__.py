@@ -4,7 +4,7 @@ from ctgen.course.project.baseline import BASELINE
 from ctgen.course.project.benches import Bench, bench
 from ctgen.course.project.contrasts import draw
 from ctgen.course.project.logs import log, replay
-from ctgen.course.project.submissions import load_method, load_weights, save_rule
+from ctgen.course.project.submissions import load_method, load_weights
 from ctgen.course.project.sweeps import fixed, sweep
 
 __all__ = [
@@ -17,6 +17,5 @@ __all__ = [
     "load_weights",
     "log",
     "replay",
-    "save_rule",
     "sweep",
 ]
