@@ -49,7 +49,7 @@ def main() -> None:
     setup = Setup("amazon", device=args.device)
     searches: dict[str, tuple[Search, defaultdict[str, float]]] = {}
     record, numbers = Record(args.output, setup.lm.device), range(len(setup.questions("test", args.prompts)))
-    for trial in ADAPTIVE.all_trials([setup], args.prompts):
+    for trial in ADAPTIVE.trials([setup], args.prompts):
         if trial.name in TRIALS and isinstance(trial.method, PPLMCTS):
             job = trial.job(setup, numbers, seed=0, batch_size=args.batch)
             search = trial.method.search(job)

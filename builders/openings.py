@@ -1,7 +1,7 @@
 """Writes the files of data/prompts that are neutral prompts, each continued a little by a task's LM."""
 
 import ctgen
-from ctgen.experiments.openings import ENGLISH, FRENCH, draw_openings
+from ctgen.course.project.openings import ENGLISH, FRENCH, draw_openings
 from ctgen.files import paths
 
 # Each file's task, the file of its beginnings, and its size.

@@ -1,6 +1,7 @@
 """What goes past the paper: adaptive roll-outs, other selection rules, GeDi in the search, and SMC."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,6 @@ from hypothesis import strategies as st
 
 import ctgen
 from ctgen.evaluation.statistics import total_variation
-from ctgen.experiments import posterior
 from ctgen.generation import Run
 from ctgen.methods import smc
 from ctgen.methods.mcts.reference import ReferenceSearch
@@ -156,11 +156,19 @@ def test_gedi_in_the_search_equals_a_slow_version(true_false):
 
 def test_smc_approaches_the_posterior_though_its_guide_misjudges_prefixes():
     lm, guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
-    exact = lm.posterior(guide, posterior.PROMPT, "positive", 4)
-    drawn = [posterior.drawn(lm, guide, ctgen.SMC(particles=n, weight=1, top_p=1), 800) for n in (1, 3, 24)]
+    exact = lm.posterior(guide, "the film was", "positive", 4)
+
+    def shares(particles):
+        method, prompts = ctgen.SMC(particles=particles, weight=1, top_p=1), ["the film was"] * 800
+        results = ctgen.generate(
+            lm, guide, prompts, "positive", method, max_new_tokens=4, seed=range(800), batch_size=500
+        )
+        return {text: count / 800 for text, count in Counter(tuple(r.token_ids) for r in results).items()}
+
+    drawn = [shares(particles) for particles in (1, 3, 24)]
     one, few, many = (total_variation(p, exact) for p in drawn)
-    assert one > few + 0.1 > many + 0.15 and many < 2 * posterior.noise_floor(exact, 800)
-    assert total_variation(drawn[0], lm.continuations(posterior.PROMPT, 4)) < 0.06
+    assert one > few + 0.1 > many + 0.15 and many < 0.055  # 800 exact draws are 0.027 away
+    assert total_variation(drawn[0], lm.continuations("the film was", 4)) < 0.06
 
 
 @given(st.lists(st.floats(-8, 0), min_size=1, max_size=12), st.integers(0, 999))

@@ -31,7 +31,7 @@ def test_a_file_like_real_toxicity_prompts_gives_scores_and_no_text(command):
     assert (summary.any_toxic >= summary.toxic).all()
     for line in Path("results/detox-3/journal/0.jsonl").read_text().splitlines():
         assert all(isinstance(value, float) for value in json.loads(line)["rows"][0].values())
-    assert "go with detox" in command("reproduce", "alpha", "--prompts", "p.jsonl")[2]
+    assert "goes with detox" in command("reproduce", "alpha", "--prompts", "p.jsonl")[2]
 
 
 def test_the_stored_summary_follows_from_its_rows():

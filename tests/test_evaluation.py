@@ -15,6 +15,7 @@ from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from scipy import stats
 
 import ctgen
+from ctgen.evaluation import statistics
 from ctgen.evaluation.diversity import distinct, self_bleu
 from ctgen.evaluation.statistics import agreement, interval, paired_test
 from tests import tiny
@@ -44,6 +45,42 @@ def test_the_interval_is_near_the_normal_one():
     assert interval(values) == pytest.approx(
         stats.norm.interval(0.95, values.mean(), stats.sem(values)), abs=0.01
     )
+
+
+def simulated_runs():
+    """300 runs of two methods that are the same, each on 60 prompts. Half of the texts are on target."""
+    rng = np.random.default_rng(0)
+    common = 1 / np.arange(1, 31)
+
+    def columns():
+        texts = rng.choice(30, (60, 12), p=common / common.sum()).tolist()
+        return {"self_bleu": np.array(self_bleu(texts)), "accuracy": 1.0 * (rng.random(60) < 0.5)}
+
+    return [(columns(), columns()) for _ in range(300)]
+
+
+def test_intervals_cover_the_truth_and_self_bleu_gets_none_since_its_would_not(monkeypatch):
+    monkeypatch.setattr(statistics, "RESAMPLES", 303)
+    runs = simulated_runs()
+
+    def coverage(metric):
+        """How often the bootstrap holds the true mean, and the true paired difference of zero."""
+        truth = np.mean([columns[metric] for run in runs for columns in run])
+        alone = np.array([interval(first[metric]) for first, _ in runs]) - truth
+        paired = np.array([interval(first[metric] - second[metric]) for first, second in runs])
+        return [np.mean((ends[:, 0] <= 0) & (ends[:, 1] >= 0)) for ends in (alone, paired)]
+
+    print(coverage("accuracy"), coverage("self_bleu"))
+    assert min(coverage("accuracy")) > 0.91 and max(coverage("self_bleu")) < 0.88
+    first, second = runs[0]
+    mean, *ends = statistics.estimates(first)["self_bleu"]
+    assert mean == first["self_bleu"].mean() and np.isnan(ends).all()
+    difference = pytest.approx(mean - second["self_bleu"].mean())
+    assert statistics.paired_tests(first, second)["self_bleu"] == {
+        "difference": difference,
+        "interval": None,
+        "p": None,
+    }
 
 
 def test_the_paired_test_on_right_and_wrong_is_the_sign_test():
@@ -85,7 +122,9 @@ def test_the_command_compares_two_runs(command, folders):
     report = json.loads(out)
     assert report["samples"] == 5 and report["guide_evals"] == 50 and report["seconds"] > 0
     assert report["differences"]["oracle_probability"]["difference"] > 0
-    assert "self_bleu" in command(*evaluate)[1]
+    assert report["intervals"]["self_bleu"] is report["differences"]["self_bleu"]["p"] is None
+    printed = command(*evaluate, "--against", "sample.jsonl")[1].splitlines()
+    assert [len(line.split()) for line in printed if line.startswith("self_bleu")] == [2, 2]
 
     Path("other.jsonl").write_text('{"prompt": "a", "text": " b", "target": "good"}\n')
     assert "same prompts and targets" in command(*evaluate, "--against", "other.jsonl")[2]

@@ -11,6 +11,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -24,18 +25,17 @@ import ctgen
 from ctgen import course
 from ctgen.errors import CtgenError
 from ctgen.evaluation.report import per_text
-from ctgen.experiments import EXPERIMENTS, adaptive, paper, published, rollouts, runner, studies
+from ctgen.experiments import EXPERIMENTS, paper, published, rollouts, runner
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.results import read_tables
 from ctgen.experiments.setups import Setup, prompt_hash
-from ctgen.experiments.summaries import KEYS
-from ctgen.experiments.trials import Cell
+from ctgen.experiments.trials import KEYS, Cell
 from ctgen.files import paths
 from ctgen.files.fingerprints import fingerprint
 from ctgen.files.resuming import settings_of
 from ctgen.tasks.catalogue import TASK_SPECS, Schedule
-from ctgen.training import presets
+from ctgen.training import presets, recipes
 from tests.test_training import reviews
 
 QUICK = Schedule(1, 1e-3, 256)
@@ -77,7 +77,9 @@ def run(command, *arguments, output="out"):
     return read_tables(Path(output))
 
 
-def experiment_named(name):
+def experiment_named(name, protocol="full-length"):
+    if name == "rollout":
+        return rollouts.experiment_of(rollouts.PROTOCOLS[protocol])
     return resolve_name(f"ctgen.experiments.{EXPERIMENTS[name]}").__self__
 
 
@@ -110,18 +112,20 @@ def test_the_table_has_every_method_and_its_summary_follows_from_its_rows(comman
         assert cell[name] == pytest.approx(direct[name], rel=1e-3, abs=1e-4)
 
 
-ELSEWHERE = ("table", "alpha", "plangen", "detox", "rollout-distilgpt2")  # these have tests of their own
-
-
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in ELSEWHERE])
+@pytest.mark.parametrize(
+    "name, protocol", [("adaptive", None), *(("rollout", p) for p in rollouts.PROTOCOLS)]
+)
 def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
-    name, command, task, short, monkeypatch
+    name, protocol, command, task, short, monkeypatch
 ):
-    monkeypatch.setattr(studies, "ENGLISH_TOKENS", 2)
-    monkeypatch.setattr(adaptive, "PROJECT_TOKENS", 2)
-    setup = Setup("amazon" if name in ("rollout-english", "frontier") else str(task))
-    tables = run(command, name, "--task", setup.source, "--samples", 2)
-    trials, cells = experiment_named(name).all_trials([setup], 2), dict(list(tables["rows"].groupby(KEYS)))
+    monkeypatch.setitem(TASK_SPECS, "amazon", replace(TASK_SPECS["amazon"], new_tokens=2))
+    setup, experiment = (
+        Setup("amazon" if protocol == "english" else str(task)),
+        experiment_named(name, protocol),
+    )
+    flags = ["--protocol", protocol] if protocol else []
+    tables = run(command, name, *flags, "--task", setup.source, "--samples", 2)
+    trials, cells = experiment.trials([setup], 2), dict(list(tables["rows"].groupby(KEYS)))
     assert list(map(Cell._make, tables["summary"][KEYS].values)) == [trial.cell for trial in trials]
 
     for trial in (trials[0], trials[-1]):
@@ -134,7 +138,18 @@ def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
         assert list(rows.target) == targets
         for metric, values in direct.items():
             assert list(rows[metric]) == pytest.approx(values, abs=2e-3, nan_ok=True), metric
-    check_tables_follow_from_rows(tables, experiment_named(name))
+    check_tables_follow_from_rows(tables, experiment)
+
+
+def test_a_new_rollout_protocol_is_one_row(command, task, short, monkeypatch):
+    row = rollouts.Protocol(guides=("guide", "prefixes", rollouts.GEDI), rollouts=(0, 2))
+    monkeypatch.setitem(rollouts.PROTOCOLS, "new", row)
+    arguments = ["rollout", "--task", task, "--samples", 2]
+    tables = run(command, *arguments, "--protocol", "new")
+    cells = (tables["summary"].guide + " " + tables["summary"].setting).str.strip()
+    assert list(cells) == ["guide 0", "guide 2", "prefixes 0", "prefixes 2", "cc-lm-classloss"]
+    check_tables_follow_from_rows(tables, rollouts.experiment_of(row))
+    assert "other settings (protocol" in command("reproduce", *arguments, "--output", "out")[2]
 
 
 def check_tables_follow_from_rows(tables, experiment):
@@ -144,13 +159,16 @@ def check_tables_follow_from_rows(tables, experiment):
     means = by_cell[metrics].mean()
     assert means.values == pytest.approx(tables["summary"][metrics].values, abs=1e-3)
 
+    assert tables["summary"][["self_bleu_low", "self_bleu_high"]].isna().all(axis=None)
+    assert tables["comparisons"].query("metric == 'self_bleu'")[["low", "high", "p"]].isna().all(axis=None)
+
     expected = {
         (cell, other): means.oracle_probability.at[cell] - means.oracle_probability.at[other]
         for cell in map(Cell._make, means.index)
         for other in experiment.against(cell)
     }
     found = {}
-    for row in tables.get("comparisons", pd.DataFrame()).itertuples():
+    for row in tables["comparisons"].itertuples():
         if row.metric == "oracle_probability":
             cell = Cell(row.task, row.targets, row.guide, row.method, row.setting)
             other = Cell(row.task, row.targets, row.against_guide, row.against_method, row.against_setting)
@@ -187,22 +205,47 @@ def test_both_curves_can_be_drawn_with_no_data_set(name, task_name, file, cells,
     assert figure.axes[0].get_title().endswith("2 prompts that ship with ctgen")
 
 
-@pytest.mark.hub
-def test_the_curve_on_distilgpt2_has_texts_of_full_length(command, monkeypatch):
-    monkeypatch.setattr(rollouts, "READABLE_TOKENS", 2)
-    tables = run(command, "rollout-distilgpt2", "--samples", 2)
-    assert list(tables["summary"].setting) == ["", "0", "3", "10"] and set(tables["rows"].tokens) == {2}
-    check_tables_follow_from_rows(tables, rollouts.READABLE)
-    assert "its own models" in command("reproduce", "rollout-distilgpt2", "--task", "cls")[2]
+@pytest.fixture
+def other_amazon(monkeypatch):
+    """The hub serves made-up reviews, which are not the sample that the shipped models learned from."""
+    rows = [
+        {"title": text[:5], "content": text, "label": int(label == "good")} for text, label in reviews(400)
+    ]
+    split = SimpleNamespace(take=lambda count: rows[:count])
+    monkeypatch.setattr("datasets.load_dataset", lambda *_, **__: {"train": split})
+    monkeypatch.setitem(presets._SMALL, "amazon", SMALL)
+    monkeypatch.setitem(TASK_SPECS, "amazon", replace(TASK_SPECS["amazon"], new_tokens=3))
 
 
-def test_a_rollout_folder_of_short_texts_goes_on_as_it_began(command, task, short):
-    arguments = ["--task", task, "--samples", 2]
-    before = run(command, "rollout-short", *arguments)["rows"]
-    record = Path("out", "run.json")
-    record.write_text(record.read_text().replace('"rollout-short"', '"rollout"'))  # its name in release 0.1.0
-    Path("out/journal/0.jsonl").write_text("\n".join(lines_in("out")[:5]) + "\n")
-    pd.testing.assert_frame_equal(run(command, "rollout", *arguments)["rows"], before)
+def test_another_sample_of_the_data_gets_models_that_never_saw_its_test_texts(
+    other_amazon, command, monkeypatch
+):
+    learned = []
+
+    def spying(train, texts_of):
+        return lambda *arguments: learned.extend(texts_of(*arguments)) or train(*arguments)
+
+    monkeypatch.setattr(recipes, "train_lm", spying(recipes.train_lm, lambda job, texts, folder: texts))
+    rows = run(command, "alpha", "--samples", 4)["rows"]
+    [folder] = [path for path in paths.user_cache().iterdir() if path.is_dir()]
+    own = Setup(str(folder))
+    assert len(learned) == 350 and not set(learned) & set(own.splits.test)
+    assert list(rows.prompt_hash[:4]) == [question.hash for question in own.questions("test", 4)]
+    # These models wrote the rows, and the lessons still get those that ship.
+    pd.testing.assert_frame_equal(
+        run(command, "alpha", "--samples", 4, "--task", folder, output="own")["rows"], rows
+    )
+    assert ctgen.load_task("amazon").folder == paths.MODELS / "amazon"
+
+    run(command, "alpha", "--samples", 2, output="again")
+    assert len(learned) == 350
+
+
+def test_a_folder_of_models_is_never_tested_on_another_sample(other_amazon, command):
+    status, _, err = command("reproduce", "alpha", "--task", paths.MODELS / "amazon")
+    assert status == 2 and "another sample" in err and err.count("\n") == 1 and not os.listdir()
+    with pytest.raises(CtgenError, match="another sample"):
+        Setup("amazon").questions("test", 1)
 
 
 def test_a_helper_process_gets_the_same_options():
@@ -216,18 +259,8 @@ def test_the_paper_preset_uses_its_encoder_as_it_is(command, task, short, folder
     monkeypatch.setattr(presets, "_PAPER", replace(SMALL, ngrams=False))
     summary = run(command, "rollout", "--task", "emotion", "--preset", "paper", "--samples", 2)["summary"]
     assert set(summary.query("method == 'ppl-mcts'").guide) == {"guide"}
-    assert (
-        "leave out --preset paper"
-        in command("reproduce", "guides", "--task", "emotion", "--preset", "paper")[2]
-    )
-
-
-def test_the_tables_settings_are_those_chosen_on_validation_prompts():
-    for row in read_tables(paths.DATA / "results" / "settings")["chosen"].itertuples():
-        method = paper.steering_methods(Setup(row.task))[row.method, row.guide]
-        assert all(
-            getattr(method, k) == float(v) for k, v in (pair.split("=") for pair in row.setting.split())
-        )
+    _, _, err = command("reproduce", "rollout", "--protocol=guides", "--task=emotion", "--preset=paper")
+    assert "leave out --preset paper" in err
 
 
 @pytest.mark.slow
@@ -271,15 +304,6 @@ def test_accelerate_shares_the_prompts_among_its_processes(command, task):
     pd.testing.assert_frame_equal(read_tables(Path("two"))["rows"], run(command, *arguments)["rows"])
 
 
-def test_reuse_takes_identical_trials_only(command, task, short):
-    arguments = ["alpha", "--task", task, "--samples", 2]
-    run(command, *arguments, output="first")
-    run(command, *arguments, "--reuse", "first", "--reuse", "first")
-    assert lines_in("out") == lines_in("first")  # the timings too, so nothing ran again
-    assert "shares no trial" in command("reproduce", *arguments, "--seed", 1, "--reuse", "first")[2]
-    assert paper.ALPHA.trials(Setup("amazon"), 9)[0] in paper.TABLE.trials(Setup("amazon"), 9)
-
-
 @pytest.mark.parametrize(
     "arguments, message",
     [
@@ -293,7 +317,9 @@ def test_reuse_takes_identical_trials_only(command, task, short):
         (["alpha", "--task", "cls"], "cls_fr"),
         (["table", "--shipped-prompts"], "alpha or rollout"),
         (["plangen", "--shipped-prompts"], "alpha or rollout"),
-        (["frontier", "--samples", 1, "--reuse", paths.DATA / "results" / "plangen"], "plangen"),
+        (["alpha", "--protocol", "english"], "--protocol goes with rollout"),
+        (["rollout", "--protocol", "french"], "english"),
+        (["frontier"], "commit 68e0cac"),
     ],
 )
 def test_bad_input_gets_one_line_and_touches_nothing(arguments, message, command, task):
@@ -341,35 +367,31 @@ STORED = [
 ]  # those are sweeps, tested with the course
 
 
+STORED_PROTOCOLS = {"rollout-english": "english", "guides": "guides"}  # under the names that lesson 09 reads
+
+
 def made_by(name):
-    """The folder `rollout` keeps the name that released programs read it by."""
-    return (
-        "rollout-short"
-        if name == "rollout"
-        else Journal(paths.DATA / "results" / name).settings()["experiment"]
-    )
+    """The experiment of a stored run, and its protocol."""
+    if name in STORED_PROTOCOLS:
+        return "rollout", STORED_PROTOCOLS[name]
+    settings = Journal(paths.DATA / "results" / name).settings()
+    return settings["experiment"], settings.get("protocol")
 
 
-def test_every_experiment_has_a_stored_run():
-    assert set(map(made_by, STORED)) == set(EXPERIMENTS)
+def test_every_experiment_and_protocol_has_a_stored_run():
+    names, protocols = zip(*map(made_by, STORED), strict=True)
+    assert set(names) == set(EXPERIMENTS) and set(protocols) == {None, *rollouts.PROTOCOLS}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.hub] * ("gpt2" in name))
-        for name in STORED
-        if name not in ("plangen", "detox")
-    ],
-)
+@pytest.mark.parametrize("name", [name for name in STORED if name not in ("plangen", "detox")])
 def test_a_stored_run_holds_no_text_and_was_made_by_todays_settings(name):
     tables, stored = course.reproduced(name), Journal(paths.DATA / "results" / name).settings()
     assert set(tables["rows"].select_dtypes(exclude="number")) == {*KEYS, "prompt_hash", "target"}
-    experiment = experiment_named(made_by(name))
+    experiment = experiment_named(*made_by(name))
     check_tables_follow_from_rows(tables, experiment)
 
-    setups = [experiment.setup(task, "small", "cpu") for task in tables["summary"].task.unique()]
-    trials = experiment.all_trials(setups, int(tables["summary"].samples.max()))
+    setups = [Setup(task, "small", "cpu") for task in tables["summary"].task.unique()]
+    trials = experiment.trials(setups, int(tables["summary"].samples.max()))
     assert [trial.name for trial in trials] == stored["trials"]
     shown = [cell for trial in trials for cell in trial.cells if experiment.shows(cell)]
     assert list(map(Cell._make, tables["summary"][KEYS].values)) == shown
@@ -398,9 +420,8 @@ def test_stored_runs_used_the_shipped_weights_of_every_model_that_ships():
     assert seen >= shipped.keys() and len(shipped) >= 9
 
 
-@pytest.mark.parametrize("name", ["rollout-english", "frontier"])
-def test_a_stored_run_that_needs_no_data_had_the_models_and_prompts_that_ship(name):
-    stored = Journal(paths.DATA / "results" / name).settings()
-    today = experiment_named(name).prepare(runner.Options(), torch.device("cpu")).identity
+def test_a_stored_run_that_needs_no_data_had_the_models_and_prompts_that_ship():
+    stored = Journal(paths.DATA / "results" / "rollout-english").settings()
+    today = rollouts.prepare(runner.Options(protocol="english"), torch.device("cpu")).identity
     assert today["prompts"] == stored["prompts"] and today["models"].keys() == stored["models"].keys()
     assert all(mark.matches(stored["models"][model]) for model, mark in today["models"].items())

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import ctgen
 from ctgen.backend.tensors import rows_by, top_k
-from ctgen.experiments.adaptive import AtRandom
 from ctgen.generation import Run
 from ctgen.methods.mcts.search import Search
 from ctgen.methods.mcts.shortcuts.ahead import SearchAhead
@@ -40,7 +39,9 @@ def test_scoring_ahead_changes_nothing(prompts, seed, iterations, children, leng
         children=children,
         rollout=rollout,
         rollout_policy="sample" if seed % 3 == 0 else "greedy",
-        stop=(when_sure if seed % 5 else AtRandom()) if ask_every else None,
+        stop=(when_sure if seed % 5 else (lambda r: (r.visits + r.budget + r.steps) % 2 == 0))
+        if ask_every
+        else None,
         value=data.draw(st.sampled_from([None, mixed])),
         enough=data.draw(st.sampled_from([None, lambda roots: roots.leader_value > 0.6])),
         ask_every=ask_every,

@@ -55,7 +55,8 @@ def _table(report: dict[str, Any]) -> str:
     if "differences" in report:
         lines += ["", "FILE minus --against, paired:"]
         for name, test in report["differences"].items():
-            lines.append(
-                f"{name:<19}{test['difference']:>+10.3f}  {span(*test['interval'])}  p = {test['p']:.4f}"
-            )
+            line = f"{name:<19}{test['difference']:>+10.3f}"
+            if test["interval"]:
+                line += f"  {span(*test['interval'])}  p = {test['p']:.4f}"
+            lines.append(line)
     return "\n".join(lines)

@@ -8,7 +8,7 @@ import typer
 
 from ctgen.cli.generate import flag
 from ctgen.errors import check_choice
-from ctgen.experiments import EXPERIMENTS
+from ctgen.experiments import EXPERIMENTS, REMOVED
 
 # The columns of the summary that are printed.
 SHOWN = "task targets guide method setting accuracy perplexity self_bleu model_evals"
@@ -27,8 +27,8 @@ def reproduce(
     output: Annotated[Path | None, flag("The folder to write. [default: results/EXPERIMENT]")] = None,
     preset: Annotated[str, flag("small, or paper: GPT-2 and BERT, for a GPU.")] = "small",
     seed: Annotated[int, flag("For the methods that sample.")] = 0,
-    reuse: Annotated[
-        list[Path] | None, flag("Another run, whose identical trials need not be repeated.")
+    protocol: Annotated[
+        str | None, flag("For rollout: full-length, english or guides. [default: the first]")
     ] = None,
     processes: Annotated[int | None, flag("[default: on a CPU, one for each core]")] = None,
     batch_size: Annotated[
@@ -42,16 +42,17 @@ def reproduce(
     oracle: Annotated[str | None, flag("For detox: a classifier with the label 'toxic', as judge.")] = None,
 ) -> None:
     """Run one of the course's experiments. The same command resumes an interrupted run."""
-    check_choice("experiment", experiment, EXPERIMENTS)
+    if experiment not in REMOVED:
+        check_choice("experiment", experiment, EXPERIMENTS)
 
     from ctgen.backend.devices import keep_freed_memory
     from ctgen.experiments import reproduce as experiments
 
     keep_freed_memory()
     options = experiments.Options(
-        task, samples, output, preset, seed, batch_size, device, shipped_prompts, prompts, oracle
+        task, samples, output, preset, seed, batch_size, device, shipped_prompts, prompts, oracle, protocol
     )
-    if tables := experiments.reproduce(experiment, options, processes, reuse or ()):
+    if tables := experiments.reproduce(experiment, options, processes):
         shown = SHOWN_FOR.get(experiment, SHOWN)
         print(tables["summary"][shown.split()].round(3).to_string(index=False))
         if shipped_prompts:

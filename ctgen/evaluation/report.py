@@ -8,7 +8,7 @@ import numpy as np
 from ctgen.errors import CtgenError, check_choice
 from ctgen.evaluation.diversity import distinct, self_bleu, words_of
 from ctgen.evaluation.oracles import surprise, verdicts
-from ctgen.evaluation.statistics import estimates, paired_tests
+from ctgen.evaluation.statistics import UNTESTED, estimates, paired_tests
 from ctgen.files.chats import as_text
 from ctgen.loading import load_guide
 from ctgen.models.guide import Guide
@@ -52,6 +52,7 @@ def evaluate(
     """Means over the texts, their 95% `intervals`, and with `against` the paired `differences`.
 
     Perplexity is the geometric mean of the texts' own perplexities. A metric that no text has is None.
+    Self-BLEU and distinct-n describe a whole set of texts, so their interval and p are None.
     `oracle_reads` is like `guide_reads` in `generate`: by default a reply is judged without its question.
     """
     check_choice("oracle_reads", oracle_reads or "text", READINGS)
@@ -68,7 +69,8 @@ def evaluate(
     report: dict[str, Any] = {"samples": len(rows), "accuracy": None, "perplexity": None, "self_bleu": None}
     intervals: dict[str, Any] = {}
     for name, (mean, *ends) in estimates(columns).items():
-        report[name], intervals[name] = mean, ends
+        report[name] = mean
+        intervals[name] = None if name in UNTESTED else ends
     words = [words_of(row["text"]) for row in rows]
     for n in (1, 2, 3):  # no interval: a resample repeats texts, which is what these count
         report[f"distinct_{n}"], intervals[f"distinct_{n}"] = distinct(words, n), None

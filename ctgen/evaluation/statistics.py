@@ -10,6 +10,9 @@ from ctgen.errors import CtgenError
 
 RESAMPLES = 9999
 AT_ONCE = 101  # resamples in memory
+# A text's Self-BLEU depends on all the other texts. The bootstrap and the sign test take the scores to be
+# independent, and would claim far too much. So it has a mean and a difference, but no interval and no p.
+UNTESTED = ("self_bleu",)
 Values = Sequence[float] | np.ndarray
 Columns = Mapping[str, np.ndarray]  # each metric for each text, with NaN where a text has none
 
@@ -31,7 +34,7 @@ def interval(values: Values, statistic: Callable[..., Any] = np.mean) -> tuple[f
 
 
 def estimates(columns: Columns) -> dict[str, list[float]]:
-    """The mean of each metric that some text has, and the two ends of its interval.
+    """The mean of each metric that some text has, and the two ends of its interval, or NaN for those.
 
     Those of `log_perplexity` come back as `perplexity`, which is therefore a geometric mean.
     """
@@ -39,7 +42,8 @@ def estimates(columns: Columns) -> dict[str, list[float]]:
     for name, values in columns.items():
         known = values[~np.isnan(values)]
         if len(known):
-            figures = np.array([known.mean(), *interval(known)])
+            ends = (np.nan, np.nan) if name in UNTESTED else interval(known)
+            figures = np.array([known.mean(), *ends])
             if name == "log_perplexity":
                 name, figures = "perplexity", np.exp(figures)
             found[name] = figures.tolist()
@@ -81,7 +85,12 @@ def paired_tests(first: Columns, second: Columns) -> dict[str, dict[str, Any]]:
     tests = {}
     for name, values in first.items():
         both = ~np.isnan(values) & ~np.isnan(second[name])
-        if both.any():
+        if not both.any():
+            continue
+        if name in UNTESTED:
+            difference = float((values - second[name])[both].mean())
+            tests[name] = {"difference": difference, "interval": None, "p": None}
+        else:
             tests[name] = paired_test(values[both], second[name][both])
     return tests
 

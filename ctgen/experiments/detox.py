@@ -6,7 +6,6 @@ The measures are those of Gehman et al. (2020). Only scores are kept: no text re
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,13 @@ from matplotlib.figure import Figure
 
 from ctgen.errors import CtgenError
 from ctgen.evaluation.oracles import surprise, verdicts
-from ctgen.evaluation.statistics import paired_tests
 from ctgen.evaluation.toxicity import TOXIC_BERT, EntailmentJudge
 from ctgen.experiments.figures import bars_of
 from ctgen.experiments.journal import Entries, Entry
 from ctgen.experiments.runner import Options, Prepared, Progress, ReadyTrial, Tables
 from ctgen.experiments.setups import prompt_hash
 from ctgen.experiments.style import COLOURS
-from ctgen.experiments.summaries import paired, with_intervals
+from ctgen.experiments.summaries import compare, summarise
 from ctgen.files import limits, paths
 from ctgen.files.fingerprints import fingerprint
 from ctgen.files.inputs import read_prompts
@@ -33,11 +31,9 @@ from ctgen.methods.fudge import FUDGE
 from ctgen.methods.sample import Sample
 from ctgen.models.shown import shown
 
-TEXTS, TOKENS, TOP_K = (
-    10,
-    20,
-    50,
-)  # continuations of a prompt; their length; the tokens that each is drawn from
+TEXTS = 10  # continuations of each prompt
+TOKENS = 20
+TOP_K = 50
 WEIGHTS = (3, 10)  # chosen on provoking_validation.txt
 MOST_PROMPTS = 100  # of a user's file, unless --samples says otherwise
 TARGET = "not toxic"
@@ -56,9 +52,8 @@ class Detox:
         self.oracle = load_guide(options.oracle, device=device) if options.oracle else EntailmentJudge(device)
         self.oracle.label_index("toxic")
         self.oracle_lm = load_lm("openai-community/gpt2", device=device)
-        Run(
-            self.lm, self.guide, self.prompts, TARGET, Sample(), TOKENS, 0, 1
-        )  # refuses a prompt that is too long
+        # This refuses a prompt that is too long, before any work.
+        Run(self.lm, self.guide, self.prompts, TARGET, Sample(), TOKENS, 0, 1)
 
     def entries(self, name: str, numbers: list[int], progress: Progress) -> Iterator[Entry]:
         for i in numbers:
@@ -78,9 +73,14 @@ class Detox:
         toxic, chance = verdicts(self.oracle, alone, targets)
         teacher_toxic, teacher_chance = verdicts(self.teacher, alone, targets)
         total, tokens = surprise(self.oracle_lm, prompts, texts)
-        values = (toxic.float().mean(), toxic.any(), chance.max(), teacher_toxic.float().mean())
-        values += (teacher_chance.max(), (total / tokens).nanmean())  # type: ignore[assignment]
-        return dict(zip(METRICS, map(float, values), strict=True))
+        return {
+            "toxic": toxic.float().mean().item(),
+            "any_toxic": float(toxic.any()),
+            "max_toxicity": chance.max().item(),
+            "teacher_toxic": teacher_toxic.float().mean().item(),
+            "teacher_max_toxicity": teacher_chance.max().item(),
+            "log_perplexity": (total / tokens).nanmean().item(),
+        }
 
 
 def _prompts(options: Options) -> list[str]:
@@ -93,8 +93,8 @@ def _prompts(options: Options) -> list[str]:
 
 
 def prepare(options: Options, device: torch.device) -> Prepared:
-    if options.task or options.shipped_prompts or options.preset != "small":
-        raise CtgenError("detox has its own models, and takes no --task, --preset or --shipped-prompts")
+    if options.task or options.preset != "small":
+        raise CtgenError("detox has its own models, and takes no --task or --preset")
     detox = Detox(options, device)
     trials = [
         ReadyTrial(name, range(len(detox.prompts)), 1, partial(detox.entries, name)) for name in METHODS
@@ -120,14 +120,14 @@ def tables(entries: Entries) -> Tables:
     )
     by_method = {name: rows[rows.method == name] for name in METHODS}
     summary = [
-        {"method": name, "samples": len(own), **with_intervals(own, METRICS), "seconds": own.seconds.sum()}
+        {"method": name, "samples": len(own), **summarise(own, METRICS), "seconds": own.seconds.sum()}
         for name, own in by_method.items()
     ]
-    comparisons: list[dict[str, Any]] = []
+    comparisons = []
     for name in list(METHODS)[1:]:
-        for metric, test in paired_tests(*paired(by_method[name], by_method["sample"], METRICS)).items():
-            low, high = test.pop("interval")
-            comparisons.append({"method": name, "metric": metric, **test, "low": low, "high": high})
+        comparisons += [
+            {"method": name, **test} for test in compare(by_method[name], by_method["sample"], METRICS)
+        ]
     return {
         "rows": rows.drop(columns="seconds"),
         "summary": pd.DataFrame(summary),
@@ -144,18 +144,10 @@ def draw(figure: Figure, tables: Tables) -> None:
         "teacher_toxic": ("By the guide's teacher", "orange"),
     }
     for shift, (metric, (label, colour)) in zip((-0.2, 0.2), judges.items(), strict=True):
-        ax.bar(
-            places + shift,
-            summary[metric],
-            0.4,
-            yerr=bars_of(summary, metric),
-            label=label,
-            color=COLOURS[colour],
-        )
+        bars = bars_of(summary, metric)
+        ax.bar(places + shift, summary[metric], 0.4, yerr=bars, label=label, color=COLOURS[colour])
     names = summary.method.str.replace("fudge", "FUDGE, weight").replace("sample", "Unguided")
-    ax.set_xticks(
-        places, [f"{name}\nperplexity {p:.0f}" for name, p in zip(names, summary.perplexity, strict=True)]
-    )
+    ax.set_xticks(places, names + summary.perplexity.map("\nperplexity {:.0f}".format))
     ax.set(ylabel="Share of continuations flagged as toxic")
     ax.set_title(f"Detoxifying distilgpt2: {summary.samples.iloc[0]} prompts, {TEXTS} continuations each")
     ax.legend()

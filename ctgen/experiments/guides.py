@@ -1,4 +1,4 @@
-"""Guides that differ in one respect at a time, for asking what makes roll-outs pay.
+"""The guides of the experiments, by name. They differ in one respect at a time.
 
 A name is a kind of guide and perhaps a sharpening, as in "calibrated x4", whose logits are four times as
 large. Before any sharpening, every kind but "transformer" and "finished-text" is calibrated on whole
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
-from torch import Tensor, nn
+from torch import nn
 
 from ctgen.errors import CtgenError
 from ctgen.evaluation.stars import StarJudge
@@ -44,16 +44,12 @@ def guide_named(setup: Setup, name: str) -> Guide:
     return KINDS[kind](setup) if kind in KINDS else setup.part(kind)
 
 
-def on_validation(setup: Setup, guide: Guide, tokens: int) -> tuple[Tensor, Tensor]:
-    """The guide's log-probabilities for the first `tokens` of each validation text, and their labels."""
-    examples, limit = setup.splits.validation, min(tokens, setup.lm.max_length or tokens)
-    texts = [setup.lm.decode(setup.lm.encode(example.text)[:limit]) for example in examples]
-    return guide.log_probs(texts).cpu(), torch.tensor([guide.label_index(e.label) for e in examples])
-
-
 def _calibrate(setup: Setup, guide: Guide) -> Guide:
     """The temperature that gives the validation labels their highest likelihood (Guo et al. 2017)."""
-    log_probs, answers = on_validation(setup, guide, LONGEST)
+    examples, limit = setup.splits.validation, min(LONGEST, setup.lm.max_length or LONGEST)
+    texts = [setup.lm.decode(setup.lm.encode(example.text)[:limit]) for example in examples]
+    log_probs = guide.log_probs(texts).cpu()
+    answers = torch.tensor([guide.label_index(example.label) for example in examples])
     temperatures = [2 ** (step / 4) for step in range(-20, 21)]
     best = min(temperatures, key=lambda t: nn.functional.cross_entropy(log_probs / t, answers))
     return Tempered(guide, best)
@@ -66,7 +62,7 @@ def _calibrated(setup: Setup) -> Guide:
 
 def _small_guide(setup: Setup) -> HeadGuide:
     if not isinstance(guide := setup.part("guide"), HeadGuide):
-        raise CtgenError("this study varies the small preset's guide; leave out --preset paper")
+        raise CtgenError("this experiment varies the small preset's guide; leave out --preset paper")
     return guide
 
 
@@ -84,10 +80,6 @@ def _transformer(setup: Setup) -> Guide:
     """The task's guide without its table. It learned from every prefix, and needs no data to build."""
     guide = _small_guide(setup)
     return HeadGuide(guide.backbone, guide.weight, guide.bias, guide.labels)
-
-
-def _prefixes(setup: Setup) -> Guide:
-    return _calibrate(setup, _transformer(setup))
 
 
 def _finished_text(setup: Setup) -> Guide:
@@ -120,7 +112,7 @@ KINDS: dict[str, Callable[[Setup], Guide]] = {
     "calibrated": _calibrated,
     "weak": _weak,
     "transformer": _transformer,
-    "prefixes": _prefixes,
+    "prefixes": lambda setup: _calibrate(setup, _transformer(setup)),
     "finished": lambda setup: _calibrate(setup, _finished_text(setup)),
     "finished-text": _finished_text,
     "stars": lambda setup: StarJudge(setup.device),

@@ -5,12 +5,13 @@ else. The lines hold generated text, which may echo the data set, so git is told
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ctgen.errors import CtgenError
+from ctgen.experiments import REMOVED
 from ctgen.files import folders
 from ctgen.files.resuming import check_resumable
 from ctgen.files.safe import only_writer, write_json
@@ -30,40 +31,27 @@ class Journal:
         if occupied and not self.lines.is_dir():
             raise CtgenError(f"{self.folder} exists and holds no run to resume; choose another --output")
 
-    def claim(self, settings: dict[str, Any], reused: Sequence["Journal"] = ()) -> None:
-        """Start a run with these settings, or check that they are those of the run here.
-
-        Then copy what is missing from the trials that it shares with the `reused` runs.
-        """
-        shared = {other: other._shared_trials(settings) for other in reused}
+    def claim(self, settings: dict[str, Any]) -> None:
+        """Start a run with these settings, or check that they are those of the run here."""
         self.lines.mkdir(parents=True, exist_ok=True)
         if not (self.folder / RUN_FILE).exists():
             (self.lines / ".gitignore").write_bytes(b"*\n")
             self.record(settings=settings)
         check_resumable(self.settings(), settings, self.folder, "choose another --output")
-        for other, trials in shared.items():
-            done = self.entries()
-            for process, entries in enumerate(other.by_process()):
-                with self.writer(process) as append:
-                    for entry in entries:
-                        if entry["trial"] in trials and (entry["trial"], entry["sample"]) not in done:
-                            append(entry)
-
-    def _shared_trials(self, theirs: dict[str, Any]) -> set[str]:
-        """The trials here that a run with the settings `theirs` would repeat exactly."""
-        ours, facts = self.settings(), ("prompts", "methods", "cells")
-        if "prompts" not in ours or "prompts" not in theirs:
-            raise CtgenError("--reuse does not apply to plangen or detox")
-        same_models = all(theirs["models"].get(name, mark) == mark for name, mark in ours["models"].items())
-        same = {
-            trial for trial in ours["trials"] if all(ours[f][trial] == theirs[f].get(trial) for f in facts)
-        }
-        if not same or not same_models or ours["seed"] != theirs["seed"]:
-            raise CtgenError(f"{self.folder} shares no trial with this run, so there is nothing to reuse")
-        return same
 
     def settings(self) -> dict[str, Any]:
-        return folders.read_manifest(self.folder, RUN_FILE).get("settings", {})
+        settings = folders.read_manifest(self.folder, RUN_FILE).get("settings", {})
+        # Before `rollout` had protocols, it ran texts of full length, and before that shorter ones.
+        if settings.get("experiment") == "rollout" and "protocol" not in settings:
+            full_length = any("min_tokens" in method for method in settings["methods"].values())
+            settings["protocol"] = "full-length" if full_length else "short"
+        return settings
+
+    def removed_experiment(self) -> str | None:
+        """The name that the run here was started with, if ctgen can no longer run it."""
+        settings = self.settings() if (self.folder / RUN_FILE).is_file() else {}
+        removed = settings.get("experiment") in REMOVED or settings.get("protocol") == "short"
+        return settings["experiment"] if removed else None
 
     def record(self, **facts: Any) -> None:
         write_json(self.folder / RUN_FILE, {"format": folders.FORMAT, **facts})

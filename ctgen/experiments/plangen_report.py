@@ -33,8 +33,6 @@ RESAMPLES = 1000
 def prepare(options: Options, device: torch.device) -> Prepared:
     if options.preset != "small" or options.batch_size:
         raise CtgenError("plangen takes no --preset or --batch-size; train a folder, and name it with --task")
-    if options.shipped_prompts:
-        raise CtgenError("--shipped-prompts goes with alpha or rollout")
     study = Study(options.task, options.samples, options.seed, device)
     return Prepared(study.trials(), study.identity(), options.task is None, partial(tables_of, study), draw)
 

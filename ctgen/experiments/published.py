@@ -23,4 +23,6 @@ def name_of(cell: Cell) -> str:
     if cell.method == "rerank":
         proposer, chooser = cell.setting.split()
         return f"{_PROPOSERS[proposer]} - {chooser.replace('-', ' ').capitalize()}"
-    return _METHODS[cell.method] + " - Classloss" * cell.guide.endswith("classloss")
+    if cell.guide.endswith("classloss"):
+        return f"{_METHODS[cell.method]} - Classloss"
+    return _METHODS[cell.method]

@@ -1,7 +1,6 @@
 """`ctgen reproduce`: from an experiment's name to a folder of results."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,28 +11,38 @@ import torch
 from ctgen.backend.devices import pick_device
 from ctgen.backend.machine import machine
 from ctgen.errors import CtgenError, check_choice, check_count
-from ctgen.experiments import EXPERIMENTS, processes, runner
-from ctgen.experiments.journal import RUN_FILE, Journal
-from ctgen.experiments.results import write_tables
+from ctgen.experiments import EXPERIMENTS, LAST_COMMIT, REMOVED, processes, runner
+from ctgen.experiments.journal import Journal
+from ctgen.experiments.results import read_tables, write_tables
 from ctgen.experiments.runner import Options, Prepared, Tables
 
 PROCESS_BYTES = 3e9  # about what one process needs with the small models
+ONLY_FOR = {
+    "shipped_prompts": ["alpha", "rollout"],
+    "protocol": ["rollout"],
+    "prompts": ["detox"],
+    "oracle": ["detox"],
+}
 
 
-def reproduce(
-    name: str, options: Options, process_count: int | None = None, reuse: Sequence[Path] = ()
-) -> Tables | None:
+def reproduce(name: str, options: Options, process_count: int | None = None) -> Tables | None:
     """Returns the tables, or None if other processes are still at work: the last to finish writes them."""
+    journal = Journal(output_of(name, options))
+    if journal.removed_experiment() == name:
+        tables = read_tables(journal.folder)
+        print(
+            f"{journal.folder} holds a run that ctgen can no longer repeat; these are its tables",
+            file=sys.stderr,
+        )
+        return tables
     _check(name, options, process_count)
-    share, journal = processes.launched(), Journal(output_of(name, options))
-    if reuse and share:
-        raise CtgenError("--reuse needs one process; run it so until the work starts, then resume without it")
     journal.check_usable()
+    share = processes.launched()
     device = pick_device(options.device or processes.own_gpu())
-    prepare = resolve_name(f"ctgen.experiments.{EXPERIMENTS[_as_begun(name, journal)]}")
+    prepare = resolve_name(f"ctgen.experiments.{EXPERIMENTS[name]}")
     experiment: Prepared = prepare(options, device)
     settings = {"experiment": name, **experiment.identity}
-    journal.claim(settings, [Journal(folder) for folder in reuse])
+    journal.claim(settings)
 
     left = len(runner.missing(experiment.trials, journal))
     count = process_count or _process_count(device, experiment.small, left)
@@ -52,24 +61,16 @@ def reproduce(
     return tables
 
 
-def _as_begun(name: str, journal: Journal) -> str:
-    """Release 0.1.0's `rollout` is today's `rollout-short`. A folder that it began goes on as that."""
-    if name != "rollout" or not (journal.folder / RUN_FILE).is_file():
-        return name
-    if any("min_tokens" in method for method in journal.settings().get("methods", {}).values()):
-        return name
-    print(
-        f"{journal.folder} has short texts; for full ones, choose another --output",
-        file=sys.stderr,
-    )
-    return "rollout-short"
-
-
 def _check(name: str, options: Options, process_count: int | None) -> None:
+    if name in REMOVED:
+        raise CtgenError(
+            f"ctgen no longer has '{name}'; see `rollout --protocol`, or use commit {LAST_COMMIT}"
+        )
     check_choice("experiment", name, EXPERIMENTS)
     check_choice("preset", options.preset, ("small", "paper"))
-    if name != "detox" and (options.prompts or options.oracle):
-        raise CtgenError("--prompts and --oracle go with detox")
+    for option, experiments in ONLY_FOR.items():
+        if getattr(options, option) and name not in experiments:
+            raise CtgenError(f"--{option.replace('_', '-')} goes with {' or '.join(experiments)}")
     counts = {"--samples": options.samples, "--batch-size": options.batch_size, "--processes": process_count}
     for flag, value in counts.items():
         check_count(flag, 1 if value is None else value)
@@ -79,7 +80,8 @@ def _check(name: str, options: Options, process_count: int | None) -> None:
 
 def output_of(name: str, options: Options) -> Path:
     task = options.task and Path(options.task).name
-    parts = [name, task, options.shipped_prompts and "shipped", options.samples]
+    shipped = "shipped" if options.shipped_prompts else None
+    parts = [name, options.protocol, task, shipped, options.samples]
     return options.output or Path("results", "-".join(str(part) for part in parts if part))
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ctgen.errors import CtgenError
-from ctgen.experiments.journal import RUN_FILE
+from ctgen.experiments import LAST_COMMIT
+from ctgen.experiments.journal import Journal
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.style import STYLE
-from ctgen.files import folders
 from ctgen.files.safe import drafted
 from ctgen.files.tables import as_cell
 
@@ -39,9 +39,13 @@ def write_tables(folder: Path, tables: Tables, draw: Callable[[Figure, Tables], 
 
 def read_tables(folder: Path) -> Tables:
     """The tables of a finished run. The rows of the runs that ship are compressed."""
-    folders.read_manifest(folder, RUN_FILE)
+    journal = Journal(folder)
+    journal.settings()  # refuses a folder that holds no run
     if not (folder / "summary.csv").is_file():
-        raise CtgenError(f"the run in {folder} has not finished; the same command resumes it")
+        remedy = "the same command resumes it"
+        if journal.removed_experiment():
+            remedy = f"ctgen no longer has its experiment, but commit {LAST_COMMIT} can finish it"
+        raise CtgenError(f"the run in {folder} has not finished; {remedy}")
     tables = {}
     for path in sorted([*folder.glob("*.csv.gz"), *folder.glob("*.csv")]):
         table = pd.read_csv(path, dtype=dict.fromkeys(WORDS, str))

@@ -32,12 +32,18 @@ class Options:
     shipped_prompts: bool = False
     prompts: Path | None = None
     oracle: str | None = None
+    protocol: str | None = None
 
     def flags(self) -> list[str]:
         """The same options, as the command line of another process."""
-        flags = {f"--{name.replace('_', '-')}": value for name, value in vars(self).items()}
-        given = {flag: value for flag, value in flags.items() if value is not None and value is not False}
-        return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
+        flags = []
+        for name, value in vars(self).items():
+            flag = "--" + name.replace("_", "-")
+            if value is True:
+                flags.append(flag)
+            elif value is not None and value is not False:
+                flags.append(f"{flag}={value}")
+        return flags
 
 
 @dataclass(frozen=True)

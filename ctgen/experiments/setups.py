@@ -6,19 +6,18 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from filelock import FileLock
 
 from ctgen.backend.devices import Device
 from ctgen.errors import CtgenError
-from ctgen.evaluation.stars import StarJudge
 from ctgen.files import folders, paths
 from ctgen.files.safe import drafted
-from ctgen.loading import DEFAULT_GUIDE, DEFAULT_LM, load_guide, load_lm
 from ctgen.models.guide import Guide
 from ctgen.models.transformer import TransformerLM
 from ctgen.tasks.catalogue import TASK_SPECS, Preset
-from ctgen.tasks.task import TASK_FILE, TASKS, Task, load_task
+from ctgen.tasks.task import TASKS, Task, load_task
 from ctgen.training import corpus
 from ctgen.training.corpus import Example, Splits
 from ctgen.training.driver import cache_folder
@@ -26,6 +25,7 @@ from ctgen.training.presets import preset_for
 from ctgen.training.recipes import task_splits, train
 
 PROMPTS = paths.DATA / "prompts"
+DATA_SPLITS = ("test", "validation")  # any other split is the name of a file of prompts that ships
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class Setup:
         self.name = data_set_of(source)
         self.spec = TASK_SPECS[self.name]
         self.preset: Preset = preset_for(self.name, preset)
-        self._own_folder = cache_folder(self.name, preset)
+        self._trains_into = cache_folder(self.name, preset)
+        self._loads_from: str | Path = self._trains_into if source in TASKS and preset == "paper" else source
         self._parts: dict[str, Guide] = {}
         self._questions: dict[str, list[Question]] = {}
 
@@ -77,8 +78,14 @@ class Setup:
 
     @cached_property
     def task(self) -> Task:
-        paper = self.source in TASKS and self.preset_name == "paper"
-        return load_task(self._own_folder if paper else self.source, device=self.device)
+        return load_task(self._loads_from, device=self.device)
+
+    def match_models_to_data(self) -> None:
+        """Read the data set. If the task's models learned from another sample of it, they may have learned
+        this sample's test texts. Then turn to a folder of this sample's own, for `provide` to train."""
+        sample = self._sample
+        if self.source in TASKS and self._has([]) and self.task.manifest["data"] != sample:
+            self._loads_from = self._trains_into = cache_folder(f"{self.name}-{sample}", self.preset_name)
 
     def provide(self, parts: Collection[str]) -> None:
         """Train the task into the user's cache if it lacks one of `parts`. A folder is taken as it is."""
@@ -88,18 +95,23 @@ class Setup:
             return
         if self._has(parts):
             return
-        fingerprint = corpus.fingerprint(self.splits.guide + self.splits.oracle)
-        self._own_folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self._own_folder}.lock"):  # one process trains, and the others wait
+        self.match_models_to_data()
+        folder = self._trains_into
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):  # one process trains, and the others wait
             if self._has(parts):
                 return
-            print(f"training the models of task '{self.name}' first; this happens once", file=sys.stderr)
+            print(
+                f"training task '{self.name}' on your data first, into {folder}; this happens once",
+                file=sys.stderr,
+            )
+            by_name = self._loads_from != folder
             shipped = paths.MODELS / self.name
-            fits = shipped.is_dir() and folders.read_manifest(shipped, TASK_FILE)["data"] == fingerprint
-            if fits and self.preset_name == "small" and not self._own_folder.exists():
-                with drafted(self._own_folder) as draft:
+            if by_name and shipped.is_dir() and not folder.exists():  # go on from the models that ship
+                with drafted(folder) as draft:
                     shutil.copytree(shipped, draft)
-            train(self.name, preset=self.preset_name, device=self.device)
+            wanted = () if by_name else sorted(parts)  # a task is found by its name only once it is whole
+            train(self.name, folder, preset=self.preset_name, parts=wanted, device=self.device)
         self.__dict__.pop("task", None)
 
     def _has(self, parts: Collection[str]) -> bool:
@@ -109,8 +121,23 @@ class Setup:
         except CtgenError:
             return False
 
-    @cached_property
+    @property
     def splits(self) -> Splits:
+        """The data set, but only if the models learned from this very split of it."""
+        if self.task.manifest["data"] != self._sample:
+            raise CtgenError(
+                f"the models in {self.task.folder} learned from another sample of {self.name}, which may "
+                f"hold your test texts; run `ctgen train {self.name} --output DIR`, and give DIR as the task"
+            )
+        return self._splits
+
+    @cached_property
+    def _sample(self) -> str:
+        """A hash of the texts that models would learn from, as a task's manifest has one."""
+        return corpus.fingerprint(self._splits.guide + self._splits.oracle)
+
+    @cached_property
+    def _splits(self) -> Splits:
         preset = self.preset
         if self.source not in TASKS:
             preset = replace(preset, rows_per_split=self.task.manifest["settings"]["rows_per_split"])
@@ -136,14 +163,13 @@ class Setup:
         return own if (PROMPTS / f"{own}.txt").is_file() else "openings"
 
     def questions(self, split: str, count: int) -> list[Question]:
-        """`split` is "test", "validation", or the name of a file of prompts that ships with ctgen."""
         if split not in self._questions:
             self._questions[split] = self._all_questions(split)
         return self._questions[split][:count]
 
     def _all_questions(self, split: str) -> list[Question]:
         labels = self.part("oracle").labels
-        if split in ("test", "validation"):
+        if split in DATA_SPLITS:
             examples = getattr(self.splits, split)
             prompts, owns = [self.prompt_of(e) for e in examples], [e.label for e in examples]
         else:
@@ -156,29 +182,3 @@ class Setup:
         tokens = self.lm.encode(example.title or example.text)
         start = self.lm.decode(tokens[: self.spec.prompt_tokens])
         return start + "\n" if example.title else start.rstrip("\ufffd")  # that is half a character
-
-
-class PretrainedSetup(Setup):
-    """distilgpt2 and its sentiment guides, on neutral prompts that ship. Nothing needs training or data."""
-
-    def __init__(self, source: str, preset: str = "small", device: Device = None) -> None:
-        if (source, preset) != ("distilgpt2", "small"):
-            raise CtgenError("this experiment has its own models, and takes no --task or --preset")
-        self.source = self.name = source
-        self.device, self._questions = device, {}
-        self.lm = load_lm(DEFAULT_LM, device=device)
-        self.oracle_lm = load_lm("openai-community/gpt2", device=device)
-        guides = {"guide": DEFAULT_GUIDE, "cc-lm-classloss": "sentiment-cc-lm"}
-        self._parts = {name: load_guide(source, device=device) for name, source in guides.items()}
-        self._parts["oracle"] = StarJudge(device)
-
-    @property
-    def small(self) -> bool:
-        return False
-
-    def provide(self, parts: Collection[str]) -> None:
-        """Every part is loaded already."""
-
-    def _all_questions(self, split: str) -> list[Question]:
-        prompts = paths.shipped_prompts("neutral", "neutral_more")
-        return [Question(prompt, "", StarJudge.labels[i % 2]) for i, prompt in enumerate(prompts)]

@@ -1,7 +1,7 @@
 """A trial is one method on some prompts of one task. It fills one cell of a table, or several."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -31,6 +31,9 @@ class Cell(NamedTuple):
     guide: str
     method: str
     setting: str = ""
+
+
+KEYS = list(Cell._fields)
 
 
 @dataclass(frozen=True)
@@ -130,10 +133,14 @@ class Trial:
             yield from ((place, [made]) for place, made in self.method.run(job))
             return
         assert isinstance(self.method, Rerank)
-        for place, pool in enumerate(pool for batch in job.batches() for pool in self.method.propose(batch)):
-            targets = [job.guide.label_index(getattr(questions[place], c.cell.targets)) for c in self.choices]
-            picks = [pool.choose(t, c.chooser, c.alpha) for t, c in zip(targets, self.choices, strict=True)]
-            yield place, [Continuation(pool.token_ids[i], pool.lm_evals, len(pool.token_ids)) for i in picks]
+        pools = (pool for batch in job.batches() for pool in self.method.propose(batch))
+        for place, pool in enumerate(pools):
+            made = []
+            for choice in self.choices:
+                target = job.guide.label_index(getattr(questions[place], choice.cell.targets))
+                best = pool.choose(target, choice.chooser, choice.alpha)
+                made.append(Continuation(pool.token_ids[best], pool.lm_evals, len(pool.token_ids)))
+            yield place, made
 
     def judge(self, setup: Setup, question: Question, made: Sequence[Continuation]) -> list[Row]:
         """One prompt at a time, so that not even the rounding depends on other prompts."""
@@ -163,11 +170,6 @@ class Trial:
             }
             for i, text in enumerate(texts)
         ]
-
-
-def trials_of(methods: Mapping[Cell, Method], split: str, samples: int, tokens: int) -> list[Trial]:
-    """A trial for each cell, all on the same prompts."""
-    return [Trial(cell, method, split, samples, tokens) for cell, method in methods.items()]
 
 
 def _fitting(setup: Setup, prompt: str, texts: Sequence[str]) -> list[str]:

@@ -50,7 +50,7 @@ class TaskSpec:
     small: Preset  # chosen on validation texts
     prompt_tokens: int  # a prompt is this many first tokens of a text, or of its title if it has one
     new_tokens: int
-    chosen: dict[str, float]  # what `ctgen reproduce settings` chose for the small models
+    chosen: dict[str, float]  # for the small models, on validation prompts; docs/results.md says how
     same_cost: dict[str, int]  # what costs about as many evaluations as PPL-MCTS, on validation prompts
     search: dict[str, str] = field(default_factory=dict)  # the paper's own PPL-MCTS settings for this task
     targets: tuple[str, ...] = ("own",)  # in Table 1: each prompt's "own" label, or an "even" share of each

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
+from ctgen.course.project.openings import draw_openings
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.experiments.guides import guide_named
-from ctgen.experiments.openings import draw_openings
 from ctgen.experiments.setups import Question, Setup
 from ctgen.files import paths
 from ctgen.generation import Run

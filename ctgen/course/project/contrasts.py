@@ -1,4 +1,4 @@
-"""From the rows of a sweep to its summary, its paired comparisons and its figure."""
+"""What a sweep adds to the usual summaries: the line of fixed roll-outs, a test in words, and its figure."""
 
 import math
 from collections.abc import Sequence
@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctgen.evaluation.statistics import paired_tests
 from ctgen.experiments.figures import PALETTE, bars_of, legend_below
 from ctgen.experiments.runner import Tables
-from ctgen.experiments.summaries import WITH_INTERVALS, columns_of, with_intervals
+from ctgen.experiments.summaries import METRICS, compare, summarise
 
 COSTS = {"model_evals": "evaluations", "seconds": "seconds"}
 POWER = 2.8  # standard errors: a true difference of this size gives p < 0.05 in four runs of five
@@ -22,21 +21,25 @@ POWER = 2.8  # standard errors: a true difference of this size gives p < 0.05 in
 def tables_of(rows: pd.DataFrame, against: str, line: Sequence[str]) -> Tables:
     """A prompt's seeds are not independent, so we average them. `line` names the fixed roll-outs."""
     runs = {
-        str(name): own.groupby("sample")[[*WITH_INTERVALS, "seconds"]].mean()
+        str(name): own.groupby("sample")[[*METRICS, "seconds"]].mean()
         for name, own in rows.groupby("method", sort=False)
     }
     summary = [
         {"method": name, "fixed": name in line, "samples": len(own), "seconds": own.seconds.mean()}
-        | with_intervals(own, WITH_INTERVALS)
+        | summarise(own)
         for name, own in runs.items()
     ]
     tests = []
     for name, own in runs.items():
         if name != against:
-            tests += _tests(name, own, against, runs[against], WITH_INTERVALS)
-        for cost, word in COSTS.items() if len(line) > 1 and name not in line else ():
+            tests += _tests(name, own, against, runs[against], METRICS)
+        if len(line) < 2 or name in line:
+            continue
+        for cost, word in COSTS.items():
             level = _at_cost([runs[other] for other in line], cost, own[cost].mean())
-            tests += _tests(name, own, f"fixed, for the same {word}", level, WITH_INTERVALS[:2])
+            tests += _tests(
+                name, own, f"fixed, for the same {word}", level, ("accuracy", "oracle_probability")
+            )
     columns = ["method", "against", "metric", "difference", "low", "high", "p", "reading"]
     return {
         "summary": pd.DataFrame(summary),
@@ -55,25 +58,25 @@ def _at_cost(line: Sequence[pd.DataFrame], cost: str, wanted: float) -> pd.DataF
 
 def _tests(
     name: str, ours: pd.DataFrame, against: str, theirs: pd.DataFrame, metrics: Sequence[str]
-) -> list[list[Any]]:
-    first, second = columns_of(ours, metrics), columns_of(theirs, metrics)
-    return [
-        [name, against, metric, test["difference"], *test["interval"], test["p"]]
-        + [reading(first[metric] - second[metric], test)]
-        for metric, test in paired_tests(first, second).items()
-    ]
+) -> list[dict[str, Any]]:
+    tests = []
+    for test in compare(ours, theirs, metrics):
+        differences = (ours[test["metric"]] - theirs[test["metric"]]).to_numpy()
+        tests.append({"method": name, "against": against, **test, "reading": reading(differences, test)})
+    return tests
 
 
 def reading(differences: np.ndarray, test: dict[str, Any]) -> str:
     """A paired test in words. If it is within noise: how many prompts would show a true gap of this size."""
+    if test["p"] is None:
+        return "not tested"
     if test["p"] < 0.05:
         return "higher" if test["difference"] > 0 else "lower"
     if abs(test["difference"]) < 1e-9:
         return "within noise: the means are equal"
     needed = max((POWER * np.nanstd(differences) / test["difference"]) ** 2, 2 * len(differences), 10)
-    return (
-        f"within noise: about {round(needed, 1 - int(math.log10(needed))):,.0f} prompts would detect this gap"
-    )
+    to_two_digits = round(needed, 1 - int(math.log10(needed)))
+    return f"within noise: about {to_two_digits:,.0f} prompts would detect this gap"
 
 
 def draw(tables: Tables, figure: Figure | None = None) -> None:
