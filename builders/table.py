@@ -5,20 +5,19 @@ import pandas as pd
 from ctgen.course import reproduced
 
 
-def main() -> None:
+def table() -> str:
     summary = pd.concat(reproduced(f"table-{task}")["summary"] for task in ("amazon", "emotion", "cls"))
-    columns = {
-        f"{task}, {targets}": {
-            row.name: f"**{row.accuracy:.2f}**{row.marks.replace('*', '∗')} "
-            f"[{row.accuracy_low:.2f}, {row.accuracy_high:.2f}] · {row.perplexity:.0f} · {row.self_bleu:.2f}"
-            for row in cells.itertuples()
-        }
-        for (task, targets), cells in summary.groupby(["task", "targets"], sort=False)
-    }
-    print("| Method |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
-    for name in summary.name.unique():
-        print(f"| {name} |", " | ".join(column[name] for column in columns.values()), "|")
+    header, rows = ["Method"], {name: [name] for name in summary.name}
+    for (task, targets), cells in summary.groupby(["task", "targets"], sort=False):
+        header.append(f"{task}, {targets}")
+        for cell in cells.itertuples():
+            marks = cell.marks.replace("*", "∗")  # Markdown would read the plain star
+            rows[cell.name].append(
+                f"**{cell.accuracy:.2f}**{marks}/{cell.perplexity:.0f}/{cell.self_bleu:.2f}"
+            )
+    lines = [header, ["---"] * len(header), *rows.values()]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 if __name__ == "__main__":
-    main()
+    print(table())

@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import ctgen
+from builders.table import table
 from ctgen import course
 from ctgen.errors import CtgenError
 from ctgen.evaluation.report import per_text
@@ -376,6 +377,10 @@ def made_by(name):
         return "rollout", STORED_PROTOCOLS[name]
     settings = Journal(paths.DATA / "results" / name).settings()
     return settings["experiment"], settings.get("protocol")
+
+
+def test_table_1_in_the_docs_is_that_of_the_stored_runs():
+    assert table() in Path(ROOT, "docs", "results.md").read_text(encoding="utf-8")
 
 
 def test_every_experiment_and_protocol_has_a_stored_run():
