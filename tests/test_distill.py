@@ -1,7 +1,9 @@
 """Distilled guides: against the exact posterior of the toy LM, and as folders on tiny transformers."""
 
 import json
+import shutil
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,10 +13,11 @@ from hypothesis import strategies as st
 
 import ctgen
 from ctgen.evaluation.statistics import total_variation
+from ctgen.loading import DTYPES
 from ctgen.methods.prior import steered
 from ctgen.models.lm import Reader
 from ctgen.models.transformer import TransformerLM
-from ctgen.training import distillation, values
+from ctgen.training import distillation, loop, values
 from tests import tiny
 
 PROMPT, TOKENS = "the film was", 4
@@ -126,6 +129,87 @@ def test_a_killed_run_resumes_to_the_same_weights_and_other_settings_are_refused
     assert status == 2 and "other settings (seed)" in err
     assert distill("killed")[0] == distill("killed")[0] == 0 and drawn == [16, 16, 16, 16, 12]
     assert Path("killed/ctgen.safetensors").read_bytes() == Path("whole/ctgen.safetensors").read_bytes()
+
+
+def has(word):
+    return lambda texts: [0.9 if word in text.split() else 0.1 for text in texts]
+
+
+@pytest.fixture
+def weights_from(folders, brief, monkeypatch):
+    """Distills into a folder and gives its weights. With `killed`, the run dies in its third chunk."""
+    lm, decode = ctgen.load_lm(folders / "lm", device="cpu"), ctgen.Sample.decode
+
+    def run(teacher, output, killed=False, **options):
+        run.drawn = 0
+
+        def counted(self, job):
+            run.drawn += len(job.requests)
+            if killed and run.drawn > 32:
+                raise KeyboardInterrupt
+            return decode(self, job)
+
+        monkeypatch.setattr(ctgen.Sample, "decode", counted)
+        with suppress(KeyboardInterrupt):
+            ctgen.distill(lm, teacher, tiny.PROMPTS, output, samples=60, max_new_tokens=5, **options)
+            return Path(output, "ctgen.safetensors").read_bytes()
+
+    return run
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_edited_function_gives_new_weights(weights_from, killed):
+    """The two functions agree on every prompt."""
+    before = weights_from(has("n"), "out", killed)
+    after, drawn = weights_from(has("o"), "out"), weights_from.drawn
+    assert before != after == weights_from(has("o"), "fresh")
+    assert drawn == (28 if killed else 60)
+
+
+def test_a_fit_to_another_functions_scores_is_not_resumed(weights_from, monkeypatch):
+    def save_and_die(*arguments, save=loop._save):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        patch.setattr(loop, "_save", save_and_die)
+        assert weights_from(has("n"), "out") is None and Path("out", loop.CHECKPOINT).exists()
+    assert weights_from(has("o"), "out") == weights_from(has("o"), "fresh")
+
+
+def test_a_folder_is_not_taken_over_by_another_teacher(weights_from):
+    bag, same_labels = ctgen.BagOfWords({"x": ["n"]}), ctgen.load_guide(has("n"), labels=["x"])
+    before = weights_from(bag, "out")
+    for other in (ctgen.BagOfWords({"x": ["o"]}), ctgen.Tempered(bag, 2), same_labels):
+        with pytest.raises(ctgen.CtgenError, match=r"other settings \(guide\)"):
+            weights_from(other, "out")
+    assert weights_from(bag, "out") == before and weights_from.drawn == 0
+
+
+@pytest.mark.parametrize("first, second", [("reply", None), (None, "reply")])
+def test_a_killed_run_does_not_resume_with_another_reading(weights_from, first, second):
+    weights_from(has("n"), "out", killed=True, guide_reads=first)
+    with pytest.raises(ctgen.CtgenError, match=r"other settings \(guide_reads\)"):
+        weights_from(has("n"), "out", guide_reads=second)
+
+
+@pytest.mark.parametrize("fitted_in", ["float32", "float16"])
+def test_it_loads_in_any_dtype_until_one_weight_of_its_lm_changes(brief, folders, fitted_in):
+    shutil.copytree(folders / "lm", "lm")
+    lm = ctgen.load_lm("lm", device="cpu", dtype=fitted_in)
+    expected = ctgen.distill(lm, tiny.hashed, tiny.PROMPTS, "out", samples=40, max_new_tokens=4)("a b").item()
+    for dtype in DTYPES:
+        assert ctgen.load_guide("out", dtype=dtype)("a b").item() == pytest.approx(expected, abs=0.05)
+    tiny.change_one_weight("lm")
+    for dtype in DTYPES:
+        with pytest.raises(ctgen.CtgenError, match="weights of .*lm have changed since out"):
+            ctgen.load_guide("out", dtype=dtype)
+
+
+def test_a_guide_made_on_the_cpu_loads_on_a_gpu(cuda, weights_from):
+    weights_from(has("n"), "out")
+    assert ctgen.load_guide("out", device=cuda)("a b").is_cuda
 
 
 @pytest.mark.parametrize("method", [ctgen.FUDGE(), ctgen.MCTSPlus(iterations=8)], ids=["fudge", "search"])

@@ -4,6 +4,7 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import torch
@@ -42,7 +43,8 @@ def vllm(folders):
             self.wfile.write(json.dumps(body if status == 200 else self.headers["Authorization"]).encode())
 
         def do_GET(self):
-            self.answer({"data": [{"id": "tiny", "root": str(folders / "lm"), "max_model_len": 64}]})
+            server.card["created"] += 1  # vLLM gives the time of the request
+            self.answer({"data": [server.card]})
 
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -56,6 +58,7 @@ def vllm(folders):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.statuses, server.ids, server.url = [], True, f"http://127.0.0.1:{server.server_port}/v1"
+        server.card = {"id": "tiny", "root": str(folders / "lm"), "max_model_len": 64, "created": 0}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -79,6 +82,22 @@ def test_a_busy_server_is_asked_again_and_a_failure_keeps_results_and_hides_the_
         ctgen.generate(lm, None, ["a", "b"], method=GREEDY, max_new_tokens=1)
     assert KEY not in str(caught.value) and "Bearer" in str(caught.value)
     assert [result.prompt for result in caught.value.results] == ["a"]
+
+
+def test_a_run_is_not_resumed_with_another_model_under_the_same_id(vllm, command, folders):
+    arguments = ["generate", "a", "b", "--method", "sample", "--max-new-tokens", 2, "--lm", vllm.url]
+    arguments += ["--output", "out.jsonl"]
+    assert command(*arguments)[0] == 0
+    vllm.card["max_model_len"] = 32
+    assert "holds 2 of 2" in command(*arguments)[2]
+
+    record = json.loads(Path("out.jsonl.run.json").read_text())
+    vllm.card["root"] = str(shutil.copytree(folders / "lm", "tuned"))
+    assert "other settings (lm)" in command(*arguments)[2]
+
+    record["settings"]["lm"] = "559ee92fff60d9f8"  # as commit 68e0cac records this server
+    Path("out.jsonl.run.json").write_text(json.dumps(record))
+    assert "holds 2 of 2" in command(*arguments)[2]
 
 
 def test_what_cannot_work_is_named(vllm, monkeypatch):
@@ -139,4 +158,6 @@ def test_through_a_real_llama_server(command, sst2, tmp_path, monkeypatch):
     whole = (tmp_path / "o").read_text()
     assert whole.startswith(first) and whole.count("\n") == 2
     assert KEY not in said + whole + (tmp_path / "o.run.json").read_text()
-    path.unlink()
+    with serving(path.rename(tmp_path / "tuned.gguf"), "--alias", lm.name) as (url, _):
+        assert "other settings (lm)" in command("generate", *flags, "--lm", url)[2]
+    (tmp_path / "tuned.gguf").unlink()

@@ -1,6 +1,7 @@
 """Tiny random models of real architectures. They need no download."""
 
 import random
+import shutil
 import string
 
 import torch
@@ -113,6 +114,14 @@ def head(backbone):
 def cc_lm(labels=("bad", "good"), true_false=False, device="cpu"):
     bias = [0.1, -0.2, 0.3][: 2 if true_false else len(labels)]
     return ClassConditionalLM(lm(seed=5, device=device), labels, true_false=true_false, scale=1.7, bias=bias)
+
+
+def change_one_weight(folder):
+    """In a saved GPT-2."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    model.transformer.h[0].mlp.c_fc.weight.data[0, 0] += 1
+    model.save_pretrained(f"{folder}-changed")
+    shutil.copy(f"{folder}-changed/model.safetensors", folder)
 
 
 def hashed(texts):

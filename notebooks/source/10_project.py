@@ -12,6 +12,7 @@ tools to measure your own idea. The core takes 50 minutes, and the project five 
 import inspect
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import torch
@@ -246,22 +247,39 @@ inputs = torch.tensor([[row.scores[0], row.scores[2], row.remaining - 2] for row
 final = torch.tensor(long.scores.str[-1].tolist())           # what to predict
 ```
 
+Your method lives in a file, `rule.py`, in a folder of its own. You measure that file and you hand in that folder, so the two
+cannot differ. A cell that begins with `%%writefile` is not run: it replaces the file with its own text. So edit your rule in that
+cell. The file cannot see the notebook's variables, and needs its own imports.
+
 Here is a rule to start from. It continues the roll-out's trend a little, and then sharpens as the baseline does.
 It needs the node's own score too, so we set `ask_every`, which costs one more evaluation.
+"""
+
+# %%
+Path("my-project").mkdir(exist_ok=True)
+
+# %% tags=["varies"]
+# %%writefile my-project/rule.py
+
+
+def my_value(rollouts):
+    first, last = rollouts.scores[:, 0].logit(), rollouts.scores[:, -1].logit()
+    return (3 * (last + 0.5 * (last - first))).sigmoid()
+
+
+method = ctgen.PPLMCTS(rollout=2, ask_every=2, value=my_value)
+
+# %% [markdown]
+r"""
+`project.load_method` runs the file as it is now, and returns its `method`.
 
 `project.replay` replays both kinds of rule, with a better measure than our distance. A search chooses among siblings, so it
 needs the right *order* of their values. The column `order` is the share of pairs of siblings that a rule puts in the same order
 as ten tokens do. Its costs include the roll-outs that the length limit cut short. `project.fixed` makes searches with fixed lengths.
 """
 
-
 # %% tags=["varies"]
-def my_value(rollouts):
-    first, last = rollouts.scores[:, 0].logit(), rollouts.scores[:, -1].logit()
-    return (3 * (last + 0.5 * (last - first))).sigmoid()
-
-
-mine = ctgen.PPLMCTS(rollout=2, ask_every=2, value=my_value)
+mine = project.load_method("my-project")
 replayed = project.replay({**project.fixed(0, 2, 10), "baseline": project.BASELINE, "mine": mine}, log)
 replayed.round(3)
 
@@ -316,20 +334,20 @@ r"""
 
 A replay holds the search fixed. In a real run your rule changes the values, and the values change which nodes are visited.
 So only a real run can tell. `project.sweep` runs several methods on one bench, and writes tables and a figure into a
-folder. If you call it again, it runs only the methods that are new or edited.
+folder. If you call it again, it keeps the results of the baseline and the fixed roll-outs. It runs your own rules every time,
+because it cannot tell whether you have changed them.
 
 **Predict:** which of your two methods will lie above the line? The cell takes about a minute.
 """
 
 # %% tags=["varies"]
-folder = tempfile.mkdtemp()  # for your project, use a folder that stays, such as "my-sweep"
 methods = {
     "baseline": project.BASELINE,
     **project.fixed(0, 3, 10),
-    "my value": mine,
+    "my value": project.load_method("my-project"),
     "my budget": replace(project.BASELINE, enough=my_budget),
 }
-tables = project.sweep(methods, project.bench("tuning", course.size(100, quick=2)), folder)
+tables = project.sweep(methods, project.bench("tuning", course.size(100, quick=2)), "my-sweep")
 project.draw(tables)
 plt.show()
 
@@ -394,7 +412,7 @@ Find a method that improves on the baseline: as accurate for less cost, or more 
 Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
 the oracle would then no longer be an independent judge.
 
-Hand in your method as a folder, and a report of two pages:
+Hand in the folder `my-project`, renamed with your name, and a report of two pages:
 
 - your hypothesis, written before the runs;
 - the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
@@ -405,14 +423,13 @@ Your instructor will run your folder on new test prompts. **Your grade depends o
 place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes about a minute
 on the test bench, and less on the tuning bench.
 
-`project.save_rule` writes the folder, with the functions and weights that your method uses. Put it inside another
-folder, such as `class`, and check it with `ctgen rules class --samples 20`. `docs/project.md` describes all these tools.
-"""
+Copy every function that your method needs into `rule.py`, or into a file beside it that `rule.py` imports. Save learned weights in
+the folder too, and open them as `Path(__file__).with_name("weights.pt")`. Always give the sweep `project.load_method("my-project")`,
+so that your figures are those of the folder.
 
-# %%
-name = ""  # put your name here to write the folder
-if name:
-    print(project.save_rule(mine, name))
+To check the folder as your instructor will, put it inside another, such as `class`, and run `ctgen rules class --samples 20`.
+`docs/project.md` describes all these tools.
+"""
 
 # %% [markdown]
 r"""

@@ -84,6 +84,7 @@ def test_the_instructors_answers_cover_every_prediction():
 def test_no_later_cell_rebinds_a_name_that_a_widget_reads(source):
     """A widget calls its function long after its cell has run."""
     cells = [cell.source for cell in committed(source, "solutions").cells if cell.cell_type == "code"]
+    cells = [cell for cell in cells if not cell.startswith("%%writefile")]
     tables = [symtable.symtable(cell, "cell", "exec") for cell in cells]
     bound = [{s.get_name() for s in table.get_symbols() if s.is_assigned()} for table in tables]
 

@@ -1,9 +1,79 @@
 """A class's submissions to the project."""
 
 import csv
+import sys
 from pathlib import Path
 
 import pytest
+
+import ctgen
+from ctgen.course import project
+from ctgen.course.project.submissions import submissions_in
+from tests import tiny
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def test_a_folder_is_loaded_as_its_files_are_now(monkeypatch):
+    """The notebook has imported an earlier form of the helper, which imports a package of its own."""
+    write(
+        {
+            "class/ada/rule.py": "import ctgen, ada_tools as t\nmethod = ctgen.PPLMCTS(iterations=t.COUNT)",
+            "class/ada/ada_tools.py": "from ada_parts.sizes import COUNT",
+            "class/ada/ada_parts/sizes.py": "COUNT = 1",
+            "class/ada/ada_parts/__init__.py": "",
+            "class/bo.py": "",
+        }
+    )
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(sys, "path", [str(Path("class/ada").resolve()), *sys.path])
+    import ada_tools
+
+    sys.dont_write_bytecode = False
+    for count in (2, 3):
+        write({"class/ada/ada_parts/sizes.py": f"COUNT = {count}"})
+        assert project.load_method("class/ada").iterations == count
+    assert sys.modules.pop("ada_tools") is ada_tools and not list(Path().rglob("*.pyc"))
+    assert submissions_in(Path("class")) == [Path("class/ada/rule.py"), Path("class/bo.py")]
+
+
+def test_two_students_may_give_their_helpers_the_same_name():
+    for name, count in (("ada", 2), ("bo", 3)):
+        rule = "import ctgen, shared_name\nmethod = ctgen.PPLMCTS(iterations=shared_name.COUNT)"
+        write({f"{name}/rule.py": rule, f"{name}/shared_name.py": f"COUNT = {count}"})
+    assert [project.load_method(name).iterations for name in ("ada", "bo")] == [2, 3]
+
+
+SUBCLASS = """
+import ctgen
+
+class Short(ctgen.PPLMCTS):
+    def run(self, job):
+        return ctgen.Sample(top_k={}).run(job)
+
+method = Short()
+"""
+
+
+def test_a_subclass_is_swept_as_it_was_last_written_and_is_not_on_the_line():
+    bench = project.Bench(tiny.lm(), tiny.classifier(), tiny.classifier(), tiny.PROMPTS, tokens=4)
+    texts = []
+    for top_k in (1, 20):
+        write({"ada/rule.py": SUBCLASS.format(top_k)})
+        tables = project.sweep({"ada": project.load_method("ada")}, bench, "out")
+        texts.append(tables["rows"].text.tolist())
+    assert texts[0] != texts[1] and not tables["summary"].fixed.any()
+
+
+@pytest.mark.parametrize("text, message", [(None, "there is no file"), ("x = 1", "defines no `method`")])
+def test_a_folder_with_no_method_is_named(text, message):
+    write({"ada/notes.txt" if text is None else "ada/rule.py": text or ""})
+    with pytest.raises(ctgen.CtgenError, match=message):
+        project.load_method("ada")
 
 
 @pytest.mark.slow

@@ -1,18 +1,20 @@
 """The project's open harness: benches, logs, replays, sweeps and submissions."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import ctgen
 from ctgen import course
 from ctgen.course import project
-from ctgen.course.project import contrasts
+from ctgen.course.project import contrasts, sweeps
 from ctgen.course.project.submissions import submissions_in
 from ctgen.evaluation.statistics import paired_test
 from ctgen.files import paths
@@ -115,15 +117,12 @@ def test_a_replay_scores_the_order_of_siblings_and_counts_the_questions(toy):
     assert table.evaluations.tolist() == pytest.approx([1, steps + 1, steps + 1, 1, 1, 2 * steps + 1])
 
 
-def test_a_sweep_repeats_generate_resumes_and_runs_an_edited_rule_again(toy, monkeypatch):
-    weight, other = torch.tensor(1.0), tiny.head(toy.lm)
-
-    def scaled(rollouts):
-        return rollouts.scores[:, -1] * weight
+def test_a_sweep_repeats_generate_and_resumes(toy, capsys):
+    other = tiny.head(toy.lm)
 
     methods = {
         **project.fixed(0, 2, iterations=6),
-        "=$mine$": search(value=scaled),
+        "=$mine$": search(value=lambda r: r.scores[:, -1]),
         "s": (ctgen.SMC(), other),
     }
     tables = project.sweep(methods, toy, "out", seeds=[0, 1])
@@ -141,13 +140,92 @@ def test_a_sweep_repeats_generate_resumes_and_runs_an_edited_rule_again(toy, mon
     journal = Path("out/journal/0.jsonl")
     lines = journal.read_text().splitlines(keepends=True)
     journal.write_text("".join(lines[:-2]) + lines[-2][:20])  # as a kill leaves it
+    capsys.readouterr()
     again = project.sweep(methods, toy, "out", seeds=[0, 1])
-    assert again["rows"].text.equals(tables["rows"].text) and len(journal.read_text().splitlines()) == len(
-        lines
-    )
-    weight.fill_(0.01)
-    project.sweep(methods, toy, "out", seeds=[0, 1])
-    assert len(journal.read_text().splitlines()) == len(lines) + 2 * len(toy.prompts)
+    assert again["rows"].text.equals(tables["rows"].text)
+    assert len(journal.read_text().splitlines()) == len(lines) + 2 * len(toy.prompts)  # the student's rule
+    kept, repeated = capsys.readouterr().err.splitlines()[:2]
+    assert kept.endswith("not run again: fixed 0, fixed 2") and repeated.endswith("may change: =$mine$")
+
+
+def fitted(model):
+    """A method whose value comes from `model`, and a function that fits the model again."""
+    scores = np.linspace(0, 1, 50)
+    model.fit(scores[:, None], scores)
+    method = search(value=lambda r: model.predict(r.scores[:, -1:].cpu().numpy()))
+    return method, lambda: model.fit(scores[:, None], 1 - scores)
+
+
+def with_class(edit):
+    class Base:
+        def shift(self):
+            return 0
+
+    class Rule(Base):
+        @staticmethod
+        def read(score):
+            return score
+
+        @property
+        def offset(self):
+            return 0
+
+        def __call__(self, rollouts):
+            return abs(self.shift() + self.offset - self.read(rollouts.scores[:, -1]))
+
+    return search(value=Rule()), lambda: edit(Rule, Base)
+
+
+def with_guide(wrap):
+    patterns = [re.compile("[a-h]")]
+
+    def matches(texts):
+        return [0.999 if patterns[0].fullmatch(text.split()[-1]) else 0.001 for text in texts]
+
+    guide = wrap(ctgen.load_guide(matches, labels=["bad", "good"]))
+    return (search(c_puct=0.5), guide), lambda: patterns.insert(0, re.compile("[i-p]"))
+
+
+def with_weights():
+    head = tiny.head(tiny.lm(seed=3))
+    return (search(c_puct=0.5), ctgen.Tempered(head, 0.5)), head.weight.data.neg_
+
+
+EDITS = {
+    "tree": lambda: fitted(DecisionTreeRegressor()),
+    "forest": lambda: fitted(RandomForestRegressor(2, random_state=0)),
+    "static method": lambda: with_class(lambda rule, _: setattr(rule, "read", staticmethod(lambda p: 1 - p))),
+    "property": lambda: with_class(lambda rule, _: setattr(rule, "offset", property(lambda self: 1))),
+    "base class": lambda: with_class(lambda _, base: setattr(base, "shift", lambda self: 1)),
+    "pattern": lambda: with_guide(lambda guide: guide),
+    "function in Tempered": lambda: with_guide(lambda guide: ctgen.Tempered(guide, 0.5)),
+    "weights in place": with_weights,
+}
+
+
+def texts_of(method, bench, folder):
+    return project.sweep({"mine": method}, bench, folder)["rows"].text.tolist()
+
+
+@pytest.fixture
+def no_figure(monkeypatch):
+    monkeypatch.setattr(sweeps, "write_tables", lambda *_: None)
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_after_an_edit_a_sweep_gives_the_new_rules_texts(toy, no_figure, name):
+    method, edit = EDITS[name]()
+    before = texts_of(method, toy, "out")
+    edit()
+    assert before != texts_of(method, toy, "out") == texts_of(method, toy, "fresh")
+
+
+def test_other_words_in_a_product_give_other_texts(toy, no_figure):
+    def steered_to(*words):
+        return search(c_puct=0.5), ctgen.Product(toy.guide, ctgen.BagOfWords({"topic": words}))
+
+    before = texts_of(steered_to("n", "h"), toy, "out")
+    assert before != texts_of(steered_to("o"), toy, "out") == texts_of(steered_to("o"), toy, "fresh")
 
 
 @given(st.floats(0, 400), st.integers(0, 99))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from tests import tiny
 from tests.released.model_folders import COMMANDS, KILLED_IN, scores, train
 
 
@@ -38,3 +39,11 @@ def test_a_killed_run_goes_on_from_its_checkpoint_to_the_same_model(released, na
     assert steps_of(name, f"{name}-killed", part) == steps_of(name, "afresh", part) - 3
     assert scores(f"{name}-killed", part) == pytest.approx(released[name][part], rel=1e-3)
     assert not list(Path(f"{name}-killed").rglob("checkpoint*"))
+
+
+def test_a_head_that_is_trained_now_is_refused_once_its_lm_has_changed(released):
+    assert train("head", "new") == 0
+    assert scores("new", "head") == pytest.approx(released["head"]["head"], abs=0.05)
+    tiny.change_one_weight("cache/hub/tiny--gpt2")
+    with pytest.raises(ValueError, match="weights of tiny/gpt2 have changed"):
+        scores("new", "head")
