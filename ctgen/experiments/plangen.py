@@ -12,6 +12,7 @@ from ctgen.errors import CtgenError
 from ctgen.experiments.journal import Entry
 from ctgen.experiments.runner import Progress, ReadyTrial
 from ctgen.files import folders, paths
+from ctgen.files.folders import TASK_FILE
 from ctgen.files.resuming import digest, settings_of
 from ctgen.plangen import guided
 from ctgen.plangen.corpora import read_split
@@ -19,7 +20,6 @@ from ctgen.plangen.delexicalise import delexicalise
 from ctgen.plangen.pipeline import PARTS, PlanGen
 from ctgen.plangen.records import Plan, Record
 from ctgen.tasks.catalogue import PLANGEN_DATA
-from ctgen.tasks.task import TASK_FILE
 
 GUIDED_RECORDS = 200
 BEAMS = 4

@@ -10,7 +10,7 @@ import torch
 
 from ctgen.backend.devices import pick_device
 from ctgen.backend.machine import machine
-from ctgen.errors import CtgenError, check_choice, check_count
+from ctgen.errors import CtgenError, check_choice, check_count, check_seed
 from ctgen.experiments import EXPERIMENTS, LAST_COMMIT, REMOVED, processes, runner
 from ctgen.experiments.journal import Journal
 from ctgen.experiments.results import read_tables, write_tables
@@ -74,8 +74,7 @@ def _check(name: str, options: Options, process_count: int | None) -> None:
     counts = {"--samples": options.samples, "--batch-size": options.batch_size, "--processes": process_count}
     for flag, value in counts.items():
         check_count(flag, 1 if value is None else value)
-    if not 0 <= options.seed < 2**31:
-        raise CtgenError(f"--seed must be from 0 to 2^31 - 1, not {options.seed}")
+    check_seed("--seed", options.seed)
 
 
 def output_of(name: str, options: Options) -> Path:

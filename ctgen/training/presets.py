@@ -6,9 +6,9 @@ from typing import Any
 
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import folders
+from ctgen.files.folders import TASK_FILE
 from ctgen.loading import DEFAULT_LM
 from ctgen.tasks.catalogue import TASK_SPECS, Preset, Schedule, TaskSpec
-from ctgen.tasks.task import TASK_FILE
 
 PRESETS = ("small", "paper", "head")
 

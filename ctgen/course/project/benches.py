@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from ctgen.course.project.openings import draw_openings
-from ctgen.errors import CtgenError, check_choice, check_count
+from ctgen.errors import CtgenError, check_choice, check_count, check_seed
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.setups import Question, Setup
 from ctgen.files import paths
@@ -45,11 +45,12 @@ class Bench(Setup):
     ) -> None:
         if isinstance(prompts, str) or not len(prompts) or not all(isinstance(p, str) for p in prompts):
             raise CtgenError("a bench needs a list of prompts, each a plain text")
-        if not isinstance(reader := judge_lm or lm, TransformerLM):
+        reader = judge_lm or lm
+        if not isinstance(reader, TransformerLM):
             raise CtgenError("perplexities need a model from load_lm; pass one as judge_lm")
         self.lm, self.oracle_lm = lm, reader  # type: ignore[assignment]
         self.prompts, self.tokens, self.batch_size = list(prompts), tokens, batch_size
-        self._parts = {"guide": _as_guide(guide), "oracle": _as_guide(judge)}
+        self._parts = {"guide": load_guide(guide), "oracle": load_guide(judge)}
         self.judge.check_prompt(self.prompts[0], 0)  # a function's first answer settles its labels
         in_turn = [self.judge.labels[i % len(self.judge.labels)] for i in range(len(prompts))]
         self.targets = in_turn if targets is None else list(targets)
@@ -66,7 +67,7 @@ class Bench(Setup):
 
     def with_guide(self, guide: Any) -> "Bench":
         other = copy.copy(self)
-        other._parts = self._parts | {"guide": _as_guide(guide)}
+        other._parts = self._parts | {"guide": load_guide(guide)}
         return other
 
     def provide(self, parts: Collection[str]) -> None:
@@ -75,10 +76,6 @@ class Bench(Setup):
     def questions(self, split: str, count: int) -> list[Question]:
         pairs = zip(self.prompts, self.targets, strict=True)
         return [Question(prompt, target, target) for prompt, target in pairs][:count]
-
-
-def _as_guide(guide: Any) -> Guide:
-    return guide if isinstance(guide, Guide) else load_guide(guide)
 
 
 @cache
@@ -97,11 +94,12 @@ def on_prompts(prompts: Sequence[str], targets: Sequence[str] | None = None) -> 
 def bench(name: str, samples: int | None = None, seed: int = 0) -> Bench:
     """The first `samples` prompts of "practice", "tuning" or "test". Another seed draws another test."""
     check_choice("bench", name, PROMPT_FILES)
-    check_count("seed", seed, low=0)
-    if seed >= 2**31 or (seed and name != "test"):
-        raise CtgenError("only the test bench can be drawn from a seed, which must be below 2^31")
+    check_seed("seed", seed)
+    if seed and name != "test":
+        raise CtgenError("only the test bench can be drawn from a seed")
     prompts = paths.shipped_prompts(PROMPT_FILES[name])
-    check_count("samples", samples := len(prompts) if samples is None else samples)
+    samples = len(prompts) if samples is None else samples
+    check_count("samples", samples)
     if samples > len(prompts):
         raise CtgenError(f"the {name} bench has {len(prompts)} prompts, and not {samples}")
     if seed:
