@@ -242,6 +242,44 @@ def test_the_shipped_models_follow_a_plan_and_keep_foreign_letters(command):
 
 
 @pytest.mark.hub
+def test_a_value_that_t5_cannot_write_comes_out_whole():
+    values = [
+        "<20 euros",
+        "kite.example/~ada",
+        "{a^b}",
+        "C:\\temp",
+        "½ pint",
+        "₹200",
+        "北京",
+        "नमस्ते",
+        "Тверь",
+    ]
+    records = [ctgen.as_record({"name": "Kite Inn", "motto": value, "city": "Oslo"}) for value in values]
+    models = ctgen.PlanGen()
+    for value, found in zip(values, models.describe_all(records, [(0, 1)] * len(values)), strict=True):
+        assert value in found.text and found.follows_plan
+    [mended] = guided.mend(models.generator, [(records[0], (0, 1))], ["Kite Inn: 20 euros, Oslo."], "rerank")
+    assert "<20 euros" in mended
+
+
+@pytest.mark.parametrize(
+    "value, lossy",
+    [
+        ("<20 euros", "20 euros"),
+        ("kite.example/~ada", "kite.example/ada"),
+        ("-7", "7"),
+        ("15%", "15"),
+        ("C++", "C"),
+        ("北京", "BeiJing"),
+    ],
+)
+def test_only_the_whole_value_follows_the_plan(value, lossy):
+    record = ctgen.as_record({"name": "Kite Inn", "note": value})
+    assert follows(record, (0,), f"Kite Inn has {value}.")
+    assert not follows(record, (0,), f"Kite Inn has {lossy}.")
+
+
+@pytest.mark.hub
 @pytest.mark.parametrize("method", guided.REMEDIES)
 def test_guided_decoding_mends_a_faulty_text_and_leaves_a_sound_one(method):
     record, generator = (

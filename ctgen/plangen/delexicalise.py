@@ -5,6 +5,7 @@ but not "United States" in "an American".
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from os.path import commonprefix
@@ -92,6 +93,19 @@ def delexicalise(record: Record, text: str) -> Plan:
     return tuple(sorted(told, key=told.__getitem__))
 
 
+def _is_delicate(piece: str) -> bool:
+    """Whether `words` would lose a part of its meaning: a sign such as < or %, a minus, or another script."""
+    for character in piece:
+        kind, name = unicodedata.category(character), unicodedata.name(character, "")
+        if kind.startswith(("S", "No")) or (kind.startswith("L") and not name.startswith("LATIN")):
+            return True
+    return bool(re.search(r"[%#@*\\{}]|^-\d", piece))
+
+
 def keeps_values(record: Record, plan: Plan, text: str) -> bool:
     """Whether the text has every value of the plan in full. This is stricter than F."""
-    return all(mentions(record.slots[place].value, words(text), loosely=False) for place in plan)
+    values = [record.slots[place].value for place in plan]
+    exact = [piece for value in values for piece in plain(value).split() if _is_delicate(piece)]
+    if not all(piece.casefold() in text.casefold() for piece in exact):
+        return False
+    return all(mentions(value, words(text), loosely=False) for value in values)

@@ -16,7 +16,8 @@ from ctgen.backend.seq2seq import Decoding
 from ctgen.errors import CtgenError
 from ctgen.files import folders
 from ctgen.guides.classifier import similar_lengths
-from ctgen.plangen.linearise import Alphabet, linearise, with_month_names
+from ctgen.plangen.alphabet import Alphabet
+from ctgen.plangen.linearise import linearise, with_month_names
 from ctgen.plangen.records import Plan, Record
 
 LONGEST = 512  # tokens of a linearised record
@@ -64,9 +65,11 @@ class Generator:
         return self.tokenizer.encode(self.alphabet.fold(text), verbose=False)
 
     def source(self, record: Record, plan: Plan | None, training: bool = False) -> list[int]:
-        """Training reads the data as it is. In use, dates are spelled out."""
+        """Training reads the data as it is. In use, dates are spelled out, and rare signs get stand-ins."""
         line = linearise(record, plan, self.style)
-        tokens = self.tokens(line if training else with_month_names(line))
+        if not training:
+            line = with_month_names(line).translate(str.maketrans(self.alphabet.stand_ins(record)))
+        tokens = self.tokens(line)
         if len(tokens) > LONGEST:
             raise CtgenError(f"a record of {len(tokens)} tokens passes the generator's limit of {LONGEST}")
         return tokens

@@ -15,6 +15,7 @@ from ctgen.models.blackbox import BlackBoxLM
 from ctgen.models.guide import Guide, Scorer
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
+from ctgen.plangen.alphabet import Alphabet
 from ctgen.plangen.delexicalise import keeps_values
 from ctgen.plangen.generator import Generator
 from ctgen.plangen.metrics import follows, plan_bleu, told
@@ -52,13 +53,16 @@ class Adherence(Guide):
 
     name, labels = "plan adherence", ("follows",)
 
-    def __init__(self, cases: Sequence[Case]) -> None:
-        self.cases = cases
+    def __init__(self, cases: Sequence[Case], alphabet: Alphabet) -> None:
+        self.cases, self.alphabet = cases, alphabet
 
     def score(self, prompted: str, finished: bool) -> float:
-        number, _, text = prompted.partition(":")
-        case = (*self.cases[int(number)], text)
-        return adherence(*case) if finished else 1.0 if on_course(*case) else ASTRAY
+        number, _, written = prompted.partition(":")
+        record, plan = self.cases[int(number)]
+        text = self.alphabet.restore(written, record)
+        if finished:
+            return adherence(record, plan, text)
+        return 1.0 if on_course(record, plan, text) else ASTRAY
 
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         return torch.tensor([[self.score(text, finished=True)] for text in texts]).log()
@@ -79,7 +83,7 @@ def steer(generator: Generator, cases: Sequence[Case], method: Method, seed: int
     for start in range(0, len(cases), RECORDS):
         group = cases[start : start + RECORDS]
         service = Service(generator, [generator.source(*case) for case in group])
-        lm, guide = BlackBoxLM(service, generator.tokenizer), Adherence(group)
+        lm, guide = BlackBoxLM(service, generator.tokenizer), Adherence(group, generator.alphabet)
         options: dict[str, Any] = {"max_new_tokens": max(service.room), "seed": seed, "batch_size": RECORDS}
         results = generate(lm, guide, service.prompts, None, method, **options)
         for result, (record, _) in zip(results, group, strict=True):
