@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ctgen.course.exercises import EXERCISES, RENAMED
+from ctgen.course.exercises import EXERCISES
 from ctgen.course.exercises.exercise import Function
 from ctgen.errors import CtgenError, check_choice, first_line
 from ctgen.files import paths
@@ -16,8 +16,8 @@ LOG_VARIABLE = "CTGEN_CHECK_LOG"  # when marking, the file that collects each ch
 
 def check(name: str, function: Function) -> Function:
     """Say whether `function` is right. Returns it if it is, and the reference solution if not."""
-    check_choice("exercise", RENAMED.get(name, name), EXERCISES)
-    exercise = EXERCISES[RENAMED.get(name, name)]
+    check_choice("exercise", name, EXERCISES)
+    exercise = EXERCISES[name]
     fault = exercise.fault(function)
     if log := os.environ.get(LOG_VARIABLE):
         with open(log, "a", encoding="utf-8") as file:

@@ -10,14 +10,17 @@ from pathlib import Path
 from ctgen.errors import CtgenError, first_line
 from ctgen.files import paths
 from ctgen.files.safe import drafted
+from ctgen.files.text import note
 
-HUB_MODELS = ("distilbert/distilgpt2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-PLANGEN_MODELS = ("google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2")  # older sticks lack these
-LATER_MODELS = (
+HUB_MODELS = (  # all that the lessons download
+    "distilbert/distilgpt2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "openai-community/gpt2",
+    "google-t5/t5-small",
+    "sentence-transformers/all-MiniLM-L6-v2",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "unitary/toxic-bert",
-)  # and these
+)
 MODEL_FILES = ["*.json", "*.txt", "model.safetensors"]
 
 
@@ -82,16 +85,18 @@ def fetch_models(root: Path | None) -> list[Path]:
             raise CtgenError(f"cannot fetch {hub_id}: is huggingface.co reachable?")
         shutil.rmtree(draft / ".cache", ignore_errors=True)  # the hub client's notes on the download
 
-    for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS:
+    for hub_id in HUB_MODELS:
         _fill(paths.carried(hub_id, root), partial(download, hub_id))
-    return [paths.carried(hub_id, root) for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS]
+    return [paths.carried(hub_id, root) for hub_id in HUB_MODELS]
 
 
 def install_models(root: Path) -> None:
     """Copy what `fetch_models` wrote into the user's cache, where the loaders look first."""
+    found = [hub_id for hub_id in HUB_MODELS if (paths.carried(hub_id, root) / "model.safetensors").is_file()]
+    if not found:
+        raise CtgenError(f"{root} has no copy of the models; make one with `ctgen fetch DIR`")
     for hub_id in HUB_MODELS:
-        if not (paths.carried(hub_id, root) / "model.safetensors").is_file():
-            raise CtgenError(f"{root} has no copy of {hub_id}; make one with `ctgen fetch DIR`")
-    for hub_id in HUB_MODELS + PLANGEN_MODELS + LATER_MODELS:
-        if (copy := paths.carried(hub_id, root)).is_dir():
-            _fill(paths.carried(hub_id), partial(shutil.copytree, copy))
+        if hub_id in found:
+            _fill(paths.carried(hub_id), partial(shutil.copytree, paths.carried(hub_id, root)))
+        else:
+            note(root, f"it has no copy of {hub_id}, so a lesson that needs it will download it")

@@ -21,7 +21,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from ctgen.course.checking import LOG_VARIABLE
-from ctgen.course.exercises import BY_LESSON, EXERCISES, RENAMED
+from ctgen.course.exercises import BY_LESSON, EXERCISES
 from ctgen.errors import CtgenError, check_count
 from ctgen.files import paths
 from ctgen.files.tables import as_cell
@@ -118,7 +118,7 @@ def run_notebook(path: Path, name: str, seconds: int) -> Marks:
         for line in log.read_text(encoding="utf-8", errors="replace").splitlines():
             with suppress(ValueError, TypeError):  # a kill may have cut the last line short
                 exercise, message = json.loads(line)
-                if (exercise := RENAMED.get(exercise, exercise)) not in marks.passed:
+                if exercise not in marks.passed:
                     marks.messages[exercise] = str(message)
         return marks
 
@@ -165,8 +165,7 @@ def mark_folder(folder: Path, output: Path, seconds: int, overwrite: bool) -> It
     students: dict[str, list[Marks]] = {}
     with output.open("w", newline="", encoding="utf-8-sig") as file:  # Excel needs the mark to see UTF-8
         writer = csv.writer(file)
-        former = {new: old for old, new in RENAMED.items()}  # a column keeps its released name
-        writer.writerow(["notebook", "status", "passed", *(former.get(name, name) for name in EXERCISES)])
+        writer.writerow(["notebook", "status", "passed", *EXERCISES])
         for path in notebooks:
             marks = run_notebook(path, path.relative_to(folder).as_posix(), seconds)
             ticks = [int(exercise in marks.passed) for exercise in EXERCISES]

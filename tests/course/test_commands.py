@@ -40,10 +40,9 @@ def test_models_travel_on_a_stick_and_then_load_by_their_hub_names(command, fold
     assert "cannot fetch" in command("fetch", "stick")[2]
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert command("fetch", "stick")[0] == 0 and command("course", "--models", "stick", "--no-launch")[0] == 0
-    shutil.rmtree(
-        paths.carried(handout.PLANGEN_MODELS[0], Path("stick"))
-    )  # as on a stick from before lesson 12
-    assert command("course", "--models", "stick", "--no-launch")[0] == 0
+    shutil.rmtree(paths.carried("google-t5/t5-small", Path("stick")))
+    status, _, err = command("course", "--models", "stick", "--no-launch")
+    assert status == 0 and "no copy of google-t5/t5-small" in err
     shutil.rmtree("stick")
     assert ctgen.load_lm().vocab_size < 100 and ctgen.load_guide().labels == ("bad", "good")
 
@@ -51,8 +50,8 @@ def test_models_travel_on_a_stick_and_then_load_by_their_hub_names(command, fold
 def test_the_stick_has_every_hub_model_that_a_lesson_names():
     text = "".join(source.read_text(encoding="utf-8") for source in build.sources())
     named = {part.split('"')[0] for call in ('load_lm("', 'load_guide("') for part in text.split(call)[1:]}
-    assert {name for name in named if "/" in name} | {CHAT_LM} == {*handout.HUB_MODELS, *handout.LATER_MODELS}
-    assert set(handout.PLANGEN_MODELS) == {PRESETS["small"].generator, PRESETS["small"].encoder}
+    named |= {CHAT_LM, PRESETS["small"].generator, PRESETS["small"].encoder}
+    assert {name for name in named if "/" in name} == set(handout.HUB_MODELS)
 
 
 def test_lessons_are_exported_as_pages_and_slides(command, monkeypatch, tmp_path):
@@ -121,10 +120,8 @@ def test_each_student_gets_totals_and_feedback_however_the_files_were_saved(comm
     start = "from ctgen import course\n"
     submit("Ada/03.IPYNB", start + "import helpers", "course.check ('break_even', helpers.solve)")
     Path("handed in/Ada/helpers.py").write_text("def solve(g, x):\n    return x / (x + g)\n")
-    released = (
-        "from ctgen.course.exercises.bayes import outlook\ncourse.check('outlook', lambda *x: outlook(*x))"
-    )
-    submit("ada_02_bayes.ipynb.json", start + released)
+    solved = "from ctgen.course.exercises.lesson02 import prefix_value as f\n"
+    submit("ada_02_bayes.ipynb.json", start + solved + "course.check('prefix_value', lambda *x: f(*x))")
     submit("bo - 03_reranking (1).ipynb.txt", start, "course.check('break_even', lambda g, x: g / (x + g))")
     with_mark = Path("handed in/ada_02_bayes.ipynb.json")
     with_mark.write_bytes(b"\xef\xbb\xbf" + with_mark.read_bytes())

@@ -8,4 +8,3 @@ from importlib import import_module
 
 BY_LESSON = {f"{n:02}": import_module(f"{__name__}.lesson{n:02}").EXERCISES for n in range(1, 14)}
 EXERCISES = {name: exercise for exercises in BY_LESSON.values() for name, exercise in exercises.items()}
-RENAMED = {"outlook": "prefix_value"}  # students keep their copies of released lessons

@@ -31,12 +31,12 @@ def _joint(prefix: Words, prior: Table, verdict: Table) -> float:
     return sum(prior[x] * verdict[x] for x in _below(prefix, prior))
 
 
-def outlook(prefix: Words, prior: Table, verdict: Table) -> float:
+def prefix_value(prefix: Words, prior: Table, verdict: Table) -> float:
     return _joint(prefix, prior, verdict) / sum(prior[x] for x in _below(prefix, prior))
 
 
-def fudge_step(probs: Tensor, outlooks: Tensor, weight: float) -> Tensor:
-    return reweigh(probs.log(), outlooks.log(), weight).softmax(0) if weight else probs / probs.sum()
+def fudge_step(probs: Tensor, values: Tensor, weight: float) -> Tensor:
+    return reweigh(probs.log(), values.log(), weight).softmax(0) if weight else probs / probs.sum()
 
 
 _NEXT_WORD = ToyLM.random(3, seed=0).next_word
@@ -65,12 +65,12 @@ EXERCISES = {
         },
     ),
     "prefix_value": Exercise(
-        outlook,
+        prefix_value,
         [(prefix, _PRIOR, _VERDICT) for prefix in (("a",), ("b",), ("a", "c"), ())],
         {
             "That is the joint probability. Divide by the probability of the prefix.": _joint,
             "You took a plain mean. Weigh each ending by its probability.": (
-                lambda prefix, p, v: outlook(prefix, dict.fromkeys(p, 1.0), v)
+                lambda prefix, p, v: prefix_value(prefix, dict.fromkeys(p, 1.0), v)
             ),
             "That is the best ending's score. Average over all the endings.": (
                 lambda prefix, p, v: max(v[x] for x in _below(prefix, p))
