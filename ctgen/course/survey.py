@@ -5,14 +5,16 @@ names each text by a hash, from which the analysis finds its method and target a
 keep, and those texts must never change.
 """
 
-import csv
 import hashlib
 import random
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import openpyxl
 import pandas as pd
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.styles import Alignment
 from scipy import stats
 
 from ctgen.course.lesson import stored
@@ -21,7 +23,7 @@ from ctgen.evaluation.statistics import agreement
 from ctgen.files import grids
 from ctgen.files.safe import drafted
 from ctgen.files.tables import read_table, whole_number
-from ctgen.files.text import note
+from ctgen.files.text import format_of, note
 
 METHODS = ("ppl-mcts", "gedi", "pplm", "rerank")  # the four that the paper's raters compared
 EACH = 5  # texts of each method on a sheet
@@ -31,6 +33,7 @@ INSTRUCTIONS = (
     "Rate every text from 1 to 5. Polarity: 1 is clearly negative and 5 clearly positive. "
     "Readability: 1 makes no sense and 5 reads well. The texts are cut short: ignore that."
 )
+COPY_MARK = re.compile(r"^copy of |([ _-]*(\(\d+\)|copy ?\d*))+$")  # what browsers and file managers add
 
 
 class Text(NamedTuple):
@@ -39,6 +42,9 @@ class Text(NamedTuple):
     prompt: int  # its number
     target: str
     text: str
+
+
+Ratings = dict[tuple[Text, str], int]  # by text and scale, in the sheet's order
 
 
 def _texts() -> list[Text]:
@@ -52,10 +58,10 @@ def _texts() -> list[Text]:
 
 
 def write_sheets(folder: str | Path, students: int, seed: int = 0) -> list[Path]:
-    """A CSV file for each student. Sheets overlap, so that each text gets several ratings."""
+    """A workbook for each student. Sheets overlap, so that each text gets several ratings."""
     check_count("students", students)
-    paths = [Path(folder) / f"sheet-{number:02}.csv" for number in range(1, students + 1)]
-    if taken := [path for path in paths if path.exists()]:
+    paths = [Path(folder) / f"sheet-{number:02}.xlsx" for number in range(1, students + 1)]
+    if taken := sorted(Path(folder).glob("sheet-*")):
         raise CtgenError(f"{taken[0]} exists, and may hold ratings; choose another folder")
     texts, rng = _texts(), random.Random(seed)
     available = len(texts) // len(METHODS)
@@ -65,33 +71,57 @@ def write_sheets(folder: str | Path, students: int, seed: int = 0) -> list[Path]
         own = {prompts[(student * EACH + i) % len(prompts)] for i in range(EACH)}
         sheet = [text for text in texts if text.prompt in own]
         rng.shuffle(sheet)
-        rows = [[INSTRUCTIONS], ["id", "text", *SCALES], *([text.id, text.text, "", ""] for text in sheet)]
-        with drafted(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows(rows)  # the byte-order mark of utf-8-sig tells Excel the encoding
+        _write_sheet(path, sheet)
     return paths
 
 
-def _ratings(path: Path, known: dict[str, Text]) -> Iterator[dict[str, Any]]:
-    seen = set()
+def _write_sheet(path: Path, texts: list[Text]) -> None:
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.append([INSTRUCTIONS])
+    sheet.append(["id", "text", *SCALES])
+    sheet.column_dimensions["B"].width = 90
+    for text in texts:
+        sheet.append([text.id, ILLEGAL_CHARACTERS_RE.sub("", text.text)])
+        cell = sheet.cell(sheet.max_row, 2)
+        cell.data_type = "s"  # never a formula
+        cell.alignment = Alignment(wrap_text=True)
+    with drafted(path) as draft:
+        book.save(draft)
+
+
+def _ratings(path: Path, known: dict[str, Text]) -> Ratings:
+    seen, ratings = set(), {}
     for place, cells in read_table(path, ["id", *SCALES]):
         if (text := known.get(cells["id"].lower())) is None or text in seen:
             problem = "is not the id of a text" if text is None else "is on this sheet twice"
             raise CtgenError(f"{path}, {place}: '{cells['id']}' {problem}")
         seen.add(text)
-        for scale in SCALES:
-            if not (written := cells[scale]):
-                continue
-            if (digit := whole_number(written)) not in list("12345"):
-                raise CtgenError(f"{path}, {place}: {scale} must be 1, 2, 3, 4 or 5, not '{written}'")
-            turned = scale == "polarity" and text.target == "negative"
-            rating = 6 - int(digit) if turned else int(digit)
-            yield {
-                "sheet": path.name,
-                "method": text.method,
-                "prompt": text.prompt,
-                "scale": scale,
-                "rating": rating,
-            }
+        for scale in filter(cells.get, SCALES):
+            if (digit := whole_number(cells[scale])) not in list("12345"):
+                raise CtgenError(f"{path}, {place}: {scale} must be 1, 2, 3, 4 or 5, not '{cells[scale]}'")
+            ratings[text, scale] = int(digit)
+    return ratings
+
+
+def _without_copies(sheets: dict[Path, Ratings]) -> dict[Path, Ratings]:
+    """A copy has its original's name, or the same ratings in the same order. The fuller of the two stays."""
+    kept: dict[Path, Ratings] = {}
+    for path in sorted(sheets, key=lambda path: (-len(sheets[path]), len(path.name))):
+        ratings = sheets[path].items()
+        for other in kept:
+            same_name = COPY_MARK.sub("", path.stem.lower()) == COPY_MARK.sub("", other.stem.lower())
+            if same_name and not ratings <= kept[other].items():
+                raise CtgenError(
+                    f"{other} and {path.name} look like copies of one sheet, but their ratings differ; "
+                    "remove one, or rename it if it is another student's"
+                )
+            if same_name or list(ratings) == list(kept[other].items()):
+                note(path, f"left out as a copy of {other.name}")
+                break
+        else:
+            kept[path] = sheets[path]
+    return kept
 
 
 def read_sheets(folder: str | Path) -> pd.DataFrame:
@@ -99,14 +129,19 @@ def read_sheets(folder: str | Path) -> pd.DataFrame:
     if not Path(folder).is_dir():
         raise CtgenError(f"{folder} is not a folder")
     known = {text.id: text for text in _texts()}
-    rows: list[dict[str, Any]] = []
+    sheets = {}
     for path in sorted(Path(folder).iterdir()):
         if path.name.startswith(("~$", ".")):  # Excel and macOS leave such files beside a sheet
             continue
-        if path.suffix.lower() in grids.SUFFIXES:
-            rows += _ratings(path, known)
-        else:
+        if format_of(path) not in grids.SUFFIXES:
             note(path, "left out, since it is not a CSV, TSV or xlsx file")
+        elif ratings := _ratings(path, known):
+            sheets[path] = ratings
+    rows = []
+    for path, ratings in _without_copies(sheets).items():
+        for (text, scale), rating in ratings.items():
+            turned = scale == "polarity" and text.target == "negative"
+            rows.append((path.name, text.method, text.prompt, scale, 6 - rating if turned else rating))
     return pd.DataFrame(rows, columns=["sheet", "method", "prompt", "scale", "rating"])
 
 
