@@ -1,6 +1,7 @@
 """Prompt and training files as people really save them."""
 
 import csv
+import gzip
 import io
 import json
 import zipfile
@@ -23,7 +24,7 @@ cells = st.text('abé€ ,;"\t\n|<$', min_size=1, max_size=12).map(str.strip).fi
 
 @given(
     st.lists(st.tuples(cells, cells), min_size=1, max_size=5),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
     st.sampled_from(",;\t"),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from([["prompt", "target"], [" Prompt", "TARGET "]]),
@@ -93,6 +94,7 @@ def test_every_form_gives_the_same_prompts(name, content):
     [
         ("p.txt", "Prompt, friendly service\nprompt\n", ["Prompt, friendly service", "prompt"]),
         ("p.txt", "prompt\nWell, then\n", ["Well, then"]),
+        ("p.json", '["One\\u0000"]', ["One"]),  # the padding of a database's export
         ("p.txt", "\ufeffOne\n\ufeffTwo\n", ["One", "Two"]),
         (
             "p.txt",
@@ -106,18 +108,68 @@ def test_a_prompt_that_looks_like_something_else_stays_a_prompt(name, content, p
     assert [prompt for prompt, _ in read(name, content)] == prompts
 
 
-@given(st.sampled_from(["é", "ł", "”", "’", "да", "映画", "🙂"]), st.sampled_from("é’€ü"), st.integers(0, 3))
-def test_a_file_in_two_encodings_is_refused_with_the_line(utf8, windows, place):
-    lines = [f"The {utf8} was".encode()] * 3
-    lines.insert(place, f"A {windows} is".encode("cp1252"))
-    with pytest.raises(CtgenError, match=f"line {place + 1}: another encoding"):
-        read("p.txt", b"\n".join(lines))
+@pytest.mark.parametrize(
+    "prompt, encoding",
+    [
+        ("Фильм был", "cp1251"),
+        ("这部电影很", "gbk"),
+        ("この映画は", "shift_jis"),
+        ("Le café était", "mac_roman"),
+        ("Bu film çok güzeldi ve ışık", "cp1254"),
+        ("Le café était", "cp1252"),
+        ("I thought that the movie wasn’t", "cp1252"),
+    ],
+)
+def test_an_older_encoding_is_read_and_named(prompt, encoding, capsys):
+    table = f"prompt,target\n{prompt},negative\n"
+    assert read("p.csv", table) == [(prompt, "negative")] and not capsys.readouterr().err
+    assert read("p.csv", table.encode(encoding)) == [(prompt, "negative")]
+    named = capsys.readouterr().err.removeprefix("note: p.csv: read as ").partition(";")[0]
+    assert prompt.encode(named) == prompt.encode(encoding)
 
 
-def test_a_rare_garbled_letter_in_a_windows_file_gets_a_note(capsys):
-    lines = ["été"] * 60 + ["spÃ©cial"]
-    assert read("p.txt", "\n".join(lines).encode("cp1252")) == [(line, None) for line in lines]
-    assert "line 61: read as Windows-1252" in capsys.readouterr().err
+def test_an_accent_far_into_a_file_counts():
+    assert read("p.txt", "The film was\n" * 30_000 + "Le café")[-1] == ("Le café", None)
+
+
+@pytest.mark.parametrize("name", ["p.jsonl.gz", "p.jsonl.txt", "p.txt", "p"])
+def test_json_lines_are_read_under_any_name(name):
+    content = b'{"prompt": "It is", "text": "A", "label": "good"}\n'
+    content = gzip.compress(content) if name.endswith(".gz") else content
+    assert read(name, content) == [("It is", None)]
+    assert read(name, content, read_labelled) == [("A", "good")]
+
+
+def test_a_packed_table_is_a_table():
+    assert read("p.csv.gz", gzip.compress(b'id,prompt\n1,"Well, then"')) == [("Well, then", None)]
+
+
+SYSTEM, USER = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Name a fruit."}
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("p.jsonl", json.dumps([SYSTEM, USER])),
+        ("p.json", json.dumps([[SYSTEM, USER]])),
+        ("p.jsonl", json.dumps({"system": "Be brief.", "messages": [USER]})),
+        ("p.jsonl", json.dumps({"system": "Be brief.", "messages": [SYSTEM, USER]})),
+        ("p.jsonl", json.dumps({"System": "Be brief.", "prompt": "Name a fruit."})),
+        ("p.csv", "system,prompt\nBe brief.,Name a fruit."),
+    ],
+)
+def test_every_form_gives_the_same_chat(name, content):
+    assert read(name, content) == [([SYSTEM, USER], None)]
+
+
+@given(st.lists(st.integers(1, 10**7), min_size=2, max_size=5), st.sampled_from(["{}", "${:,.2f}", "{:,}"]))
+def test_a_last_row_is_left_out_only_if_it_adds_up(cents, shown):
+    def prompts(total):
+        rows = [f"It is;{shown.format(each / 100)}" for each in cents]
+        return read("p.csv", "\n".join(["prompt;price", *rows, f"Total;{shown.format(total / 100)}"]))
+
+    assert len(prompts(sum(cents))) == len(cents)
+    assert prompts(2 * sum(cents) + 1000)[-1] == ("Total", None)
 
 
 def test_quotation_marks_in_a_tsv_file(capsys):
@@ -228,7 +280,9 @@ def test_any_bytes_give_prompts_or_one_line(name, pieces):
         ("p.csv", b"prompt,target\na,b\ntarget,prompt\nc,d\n", "line 3: the header comes again"),
         ("p.json", b'{"prompt": {"0": "a"}}', "'prompt' must be text"),
         ("p.json", b'{"prompt": "a", "prompt": "b"}', "'prompt' comes twice"),
-        ("p.json", b'["a", "\\ud83d"]', "item 2: a cell is not valid Unicode"),
+        ("p.json", b'["a", "\\ud83d"]', "item 2: the text is not valid Unicode"),
+        ("p.json", json.dumps({"system": "No.", "messages": [SYSTEM]}).encode(), "and a system message"),
+        ("p.csv", b'"prompt,target"\n"a,b"', "whole header in one cell"),
         ("p.txt", b"", "no prompts"),
         ("p.txt", b"\n \n", "no prompts"),
         ("p.txt", b"\x00\x01\x02", "known encoding"),

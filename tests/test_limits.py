@@ -98,7 +98,7 @@ def test_input_at_the_limits_is_read():
 
 def test_a_training_text_has_the_same_limit():
     Path("t.jsonl").write_text(f'{{"text": "{"a" * 200_000}", "label": 1}}')
-    with pytest.raises(ctgen.CtgenError, match=f"line 1: a cell passes the limit of {CHARACTERS}"):
+    with pytest.raises(ctgen.CtgenError, match=f"line 1: the text passes the limit of {CHARACTERS}"):
         read_labelled(Path("t.jsonl"))
 
 

@@ -76,6 +76,8 @@ def read(name, content):
         ),
         ("a.tsv", "subject\tpredicate\tobject\n" + "\n".join(map("\t".join, TRIPLES))),
         ("a.xml", XML),
+        ("a.csv", 'mr,ref\n"name[Kite Inn], area[Old Town, Malmö], rooms[007]",A text.\n'),
+        ("a.jsonl", '{"id": 1, "input": "area[Old Town, Malmö], name[Kite Inn], rooms[007]"}'),
         ("a.json", '{"hotels": [{"name": "Kite Inn", "area": "Old Town, Malmö", "rooms": "007"}]}'),
         ("a.csv", 'Hotels, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),
         ("a.csv", 'Hotels, by area, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),
@@ -141,6 +143,12 @@ def test_a_doubtful_reading_comes_with_a_note(content, records, note, capsys):
     assert [record.slots for record in read("a.csv", content)] == records
     notes = capsys.readouterr().err
     assert note in notes and bool(notes) == bool(note)
+
+
+def test_the_firm_total_is_a_record():
+    records = read("a.csv", "name,country,founded\nShell,Britain,1907\nTotal,France,1924")
+    assert records[1].slots == (("Total", "country", "France"), ("Total", "founded", "1924"))
+    assert len(read("a.csv", "name,founded\nShell,1907\nBP,1909\nTotal,1924")) == 3
 
 
 def test_a_record_that_alone_has_no_name_comes_with_a_note(capsys):
@@ -260,6 +268,7 @@ def test_a_totto_cell_gets_the_header_of_its_own_column():
         ("a.csv", 'name,x\nA,"1', "quotation"),
         ("a.csv", "name,x,y\n,1,2", "line 2: the name is empty"),
         ("a.csv", "x,y,name\n1,2", "line 2: the name is empty"),
+        ("a.csv", 'mr,ref\n"eatType[pub], area[Bay]",A text.', "line 2: the cell 'mr' must have"),
         ("a.ods", "", "save it as"),
     ],
 )

@@ -1,6 +1,7 @@
 """The one reader of tables: a header and rows of text, from CSV, TSV or xlsx as people really save them."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import limits, workbook
-from ctgen.files.text import note, read_text
+from ctgen.files.text import format_of, note, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm")
 FOREIGN = (".xls", ".ods", ".numbers")
@@ -25,30 +26,43 @@ def names(cells: Iterable[str]) -> list[str]:
     return [cell.strip().strip('"').casefold() for cell in cells]
 
 
+def split_anywhere(line: str) -> list[str]:
+    """At every sign that may be a separator."""
+    return re.split("[,;\t|]", line)
+
+
 def read_grid(path: Path, find_header: HeaderFinder, text: str | None = None) -> Grid:
     """The header and the rows of data below it, or nothing if there is no header. A row may be short.
 
     `text` is that of a file whose name does not say that it is a table.
     """
-    if (suffix := path.suffix.lower()) in FOREIGN:
+    if (suffix := format_of(path)) in FOREIGN:
         raise CtgenError(f"{path}: ctgen does not read {suffix} files; save it as xlsx or CSV")
     if suffix in WORKBOOKS:
-        grid = _only_sheet(path, find_header)
+        sheets = workbook.read_sheets(path)
+        grid = _only_sheet(path, sheets, find_header)
+        top = ["\t".join(cells) for rows in sheets.values() for cells in rows[:TOP]]
     else:
-        grid = _delimited(path, read_text(path) if text is None else text, find_header)
-    return grid and [grid[0], *_data(path, grid)]
+        lines = [line + "\n" for line in (text or read_text(path)).removesuffix("\n").split("\n")]
+        grid = _delimited(path, lines, find_header)
+        top = [line.strip() for line in lines[:TOP]]
+    if grid:
+        return [grid[0], *_data(path, grid)]
+    if find_header([split_anywhere(line) for line in top]) is not None:
+        raise CtgenError(f"{path} has its whole header in one cell; in Excel, use Data > Text to Columns")
+    return []
 
 
 def check_cell(place: str, cell: str) -> None:
     if isinstance(cell, workbook.Unreadable):
         raise CtgenError(f"{place}: {cell}")
-    limits.check_text(f"{place}: a cell", cell)
+    limits.check_text(f"{place}: the text", cell)
 
 
-def _only_sheet(path: Path, find_header: HeaderFinder) -> Grid:
+def _only_sheet(path: Path, sheets: dict[str, list[list[str]]], find_header: HeaderFinder) -> Grid:
     grids = {
         title: list(enumerate(rows, 1))[start:]
-        for title, rows in workbook.read_sheets(path).items()
+        for title, rows in sheets.items()
         if (start := find_header(rows[:TOP])) is not None
     }
     if len(grids) > 1:
@@ -56,19 +70,21 @@ def _only_sheet(path: Path, find_header: HeaderFinder) -> Grid:
     return next(iter(grids.values()), [])
 
 
-def _delimited(path: Path, text: str, find_header: HeaderFinder) -> Grid:
+def _delimited(path: Path, lines: list[str], find_header: HeaderFinder) -> Grid:
     """The separator is the one that makes a header, and the most rows that fit under it."""
-    sample, readings = _lines(text[: limits.CHARACTERS]), {}
-    for separator in ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|":
+    sample = "".join(lines)[: limits.CHARACTERS].split("\n")
+    readings = {}
+    for separator in ",;\t|" if format_of(path) == ".csv" else "\t,;|":
         # Each row is read from its own line on, since a title may leave a quotation mark open.
         top: list[list[str]] = [next(_reader(sample[line:], separator), []) for line in range(TOP)]
         if (start := find_header(top)) is not None:
-            rows, width = islice(_reader(sample[start:], separator), TOP), len(top[start])
-            readings[separator] = (sum(1 < len(row) <= width for row in rows), width, start)
+            width = len(top[start])
+            fitting = sum(1 < len(row) <= width for row in islice(_reader(sample[start:], separator), TOP))
+            readings[separator] = (fitting, width, start)
     if not readings:
         return []
     separator = max(readings, key=readings.__getitem__)
-    lines, start = _lines(text), readings[separator][-1]
+    *_, start = readings[separator]
     try:
         return _rows(path, lines, start, separator, strict=True)
     except csv.Error as error:
@@ -77,10 +93,6 @@ def _delimited(path: Path, text: str, find_header: HeaderFinder) -> Grid:
         # Excel quotes the cells of a TSV file, and most other programs do not.
         note(f"{path}, {error}", "the quotation marks are not those of CSV, so they all stay in the text")
         return _rows(path, lines, start, separator, quoting=csv.QUOTE_NONE)
-
-
-def _lines(text: str) -> list[str]:
-    return [line + "\n" for line in text.removesuffix("\n").split("\n")]
 
 
 def _reader(lines: list[str], separator: str, **options: Any) -> Any:
@@ -124,13 +136,26 @@ def _data(path: Path, grid: Grid) -> Grid:
             raise CtgenError(f"{path}, line {line}: the header comes again, in another order")
         if own != columns and any(cells):
             rows.append((line, cells))
-    if len(rows) > 1 and len(header) > 1 and _is_total(rows[-1][1]):
+    if len(rows) > 1 and len(header) > 1 and _ends_in_totals([cells for _, cells in rows]):
         note(f"{path}, line {rows.pop()[0]}", "left out as a row of totals; if it is data, move it up")
     return rows
 
 
-def _is_total(cells: list[str]) -> bool:
-    """The word Total, with numbers or nothing beside it."""
-    first, *others = [cell.casefold() for cell in cells if cell]
-    is_named = re.fullmatch(r"(grand )?totals?:?", first)
-    return bool(is_named and (not others or re.search(r"\d", "".join(others))))
+def _ends_in_totals(rows: list[list[str]]) -> bool:
+    """The word Total, with nothing beside it, or with a number that counts or adds up the rows above."""
+    *above, last = rows
+    (_, word), *others = [(column, cell) for column, cell in enumerate(last) if cell]
+    if not re.fullmatch(r"(grand )?totals?:?", word.casefold()):
+        return False
+    for column, cell in others:
+        total = sum(_number(cells[column]) for cells in above if column < len(cells))
+        adds_up = total != 0 and math.isclose(_number(cell), total, rel_tol=1e-3)
+        if adds_up or _number(cell) == len(above) or isinstance(cell, workbook.Unreadable):
+            return True
+    return not others
+
+
+def _number(cell: str) -> float:
+    """The first number in a cell, or 0. A mark before three digits groups thousands."""
+    digits = re.search(r"-?\d+([.,]\d+)?", re.sub(r"[.,' ](?=\d{3}(?!\d))", "", cell))
+    return float(digits[0].replace(",", ".")) if digits else 0.0

@@ -1,63 +1,66 @@
 """The two kinds of file that users bring: prompts, and labelled texts."""
 
-import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import grids, limits
-from ctgen.files.chats import Message, as_messages
-from ctgen.files.tables import JSON, cells_of, read_table, whole_number
-from ctgen.files.text import json_items, read_text
+from ctgen.files.chats import Message, as_chat, as_messages
+from ctgen.files.tables import cells_of, fields_of, read_table, whole_number
+from ctgen.files.text import format_of, is_json, json_items, read_text
 
 PromptRow = tuple[str | list[Message], str | None]
+OPTIONAL = ("target", "system")
 
 
 def read_prompts(path: Path, megabytes: int = limits.MEGABYTES) -> list[PromptRow]:
     """Each prompt with its own target, if it has one. A file that is not a table has one prompt a line."""
-    text = None if path.suffix.lower() in grids.SUFFIXES else read_text(path, megabytes)
-    prompts: list[PromptRow] = []
-    if text is not None and path.suffix.lower() in JSON:
-        prompts = [_json_prompt(path, place, item) for place, item in json_items(path, text)]
+    text = None if format_of(path) in grids.SUFFIXES else read_text(path, megabytes)
+    if text is not None and is_json(path, text):
+        items = json_items(path, text, is_one_item=_is_chat)
     elif text is None or _has_header(text):
-        prompts = [_plain_prompt(path, *row) for row in read_table(path, ["prompt"], ["target"], text)]
+        items = read_table(path, ["prompt"], OPTIONAL, text)
     else:
-        for number, line in enumerate(text.split("\n"), 1):
-            limits.check_text(f"{path}, line {number}: the prompt", line)
-            if line.strip():
-                prompts.append((line.strip(), None))
-    if not prompts:
+        items = [(f"line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not items:
         raise CtgenError(f"{path} has no prompts")
-    return prompts
+    return [_prompt_row(f"{path}, {place}", item) for place, item in items]
 
 
-def _plain_prompt(path: Path, place: str, cells: dict[str, str]) -> PromptRow:
-    if not cells["prompt"]:
-        raise CtgenError(f"{path}, {place}: the prompt is empty")
-    return cells["prompt"], cells["target"] or None
+def _is_chat(items: list[Any]) -> bool:
+    return bool(items) and all(isinstance(x, dict) and {"role", "content"} <= x.keys() for x in items)
 
 
-def _json_prompt(path: Path, place: str, item: object) -> PromptRow:
-    """A chat is under "messages" or "prompt", or it is the whole item."""
-    named = dict(zip(grids.names(item), item.values(), strict=True)) if isinstance(item, dict) else {}
-    if named.get("messages") and named.get("prompt"):
-        raise CtgenError(f"{path}, {place}: it has both 'prompt' and 'messages'; keep one")
-    prompt = named.get("messages") or named.get("prompt", item)
-    if isinstance(prompt, list) or named.get("messages"):
+def _prompt_row(place: str, item: object) -> PromptRow:
+    """The prompt is under "prompt" or "messages", or it is the whole item."""
+    fields = fields_of(item) if isinstance(item, dict) else {"prompt": item}
+    if fields.get("messages") and fields.get("prompt"):
+        raise CtgenError(f"{place}: it has both 'prompt' and 'messages'; keep one")
+    prompt = fields.get("messages") or fields.get("prompt")
+    if isinstance(prompt, list) or fields.get("messages"):
+        cells = cells_of(place, fields, [], OPTIONAL)
         try:
-            messages = as_messages(prompt)
+            prompt = as_messages(prompt)
         except CtgenError as error:
-            raise CtgenError(f"{path}, {place}: {error}") from None
-        return messages, cells_of(path, place, named, [], ["target"])["target"] or None
-    if "prompt" in named and isinstance(prompt, dict) and "text" in prompt:  # as in RealToxicityPrompts
-        item = named | {"prompt": prompt["text"]}
-    return _plain_prompt(path, place, cells_of(path, place, item, ["prompt"], ["prompt", "target"]))
+            raise CtgenError(f"{place}: {error}") from None
+        if prompt[0]["role"] == "system" and cells["system"] not in ("", prompt[0]["content"]):
+            raise CtgenError(f"{place}: it has both 'system' and a system message; keep one")
+    else:
+        if isinstance(prompt, dict) and "text" in prompt:  # as in RealToxicityPrompts
+            fields["prompt"] = prompt["text"]
+        cells = cells_of(place, fields, ["prompt"], OPTIONAL)
+        if not (prompt := cells["prompt"]):
+            raise CtgenError(f"{place}: the prompt is empty")
+    if cells["system"]:
+        prompt = as_chat(prompt, cells["system"])
+    return prompt, cells["target"] or None
 
 
 def _has_header(text: str) -> bool:
     """Excel saves a table as .txt too. A line such as "Prompt, friendly service" is not its header."""
     top = text[: limits.CHARACTERS].split("\n")[: grids.TOP]
-    names_both = any({"prompt", "target"} <= set(grids.names(re.split("[,;\t|]", line))) for line in top)
+    names_both = any({"prompt", "target"} <= set(grids.names(grids.split_anywhere(line))) for line in top)
     return names_both or "prompt" in grids.names(top[0].split("\t"))
 
 

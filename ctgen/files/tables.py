@@ -1,14 +1,14 @@
 """Columns with known names, from a table or from JSON."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ctgen.errors import CtgenError
-from ctgen.files.grids import check_cell, names, read_grid
-from ctgen.files.text import json_items, read_text, tidy
+from ctgen.files import grids
+from ctgen.files.text import format_of, is_json, json_items, read_text, tidy
 
-JSON = (".jsonl", ".ndjson", ".json")
 Row = tuple[str, dict[str, str]]  # its place, such as "line 3", and its cells by column name
 
 
@@ -16,54 +16,50 @@ def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), text: str | None = None
 ) -> list[Row]:
     """Every cell is stripped text, and a missing one is empty. `text` is as for `read_grid`."""
-    wanted = [*required, *optional]
-    if path.suffix.lower() in JSON:
-        return [
-            (place, cells_of(path, place, item, required, wanted))
-            for place, item in json_items(path, read_text(path))
-        ]
-    rows = list(_from_grid(path, required, wanted, text))
-    for place, cells in rows:
-        for cell in cells.values():
-            check_cell(f"{path}, {place}", cell)
-    return rows
+    if text is None and format_of(path) not in grids.SUFFIXES:
+        text = read_text(path)
+    if text is not None and is_json(path, text):
+        items = json_items(path, text)
+    else:
+        items = _grid_items(path, required, optional, text)
+    return [(place, cells_of(f"{path}, {place}", item, required, optional)) for place, item in items]
 
 
-def whole_number(text: str) -> str:
-    """A spreadsheet may write 3 as 3.0 or 3,00. Any other text stays as it is."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text)
-
-
-def _from_grid(path: Path, required: Sequence[str], wanted: list[str], text: str | None) -> Iterator[Row]:
+def _grid_items(
+    path: Path, required: Sequence[str], optional: Sequence[str], text: str | None
+) -> list[tuple[str, Any]]:
     def find_header(top: list[list[str]]) -> int | None:
-        return next((i for i, cells in enumerate(top) if set(required) <= set(names(cells))), None)
+        return next((i for i, cells in enumerate(top) if set(required) <= set(grids.names(cells))), None)
 
-    if not (grid := read_grid(path, find_header, text)):
+    if not (grid := grids.read_grid(path, find_header, text)):
         raise CtgenError(f"{path} needs a header row with the column(s) {' and '.join(map(repr, required))}")
-    header = names(grid[0][1])
-    if repeated := [name for name in wanted if header.count(name) > 1]:
+    header = grids.names(grid[0][1])
+    if repeated := [name for name in (*required, *optional) if header.count(name) > 1]:
         raise CtgenError(f"{path} has two columns named '{repeated[0]}'")
-    for line, cells in grid[1:]:
-        named = dict(zip(header, cells, strict=False))
-        yield f"line {line}", {name: named.get(name, "") for name in wanted}
+    empty = dict.fromkeys(header, "")
+    return [(f"line {line}", empty | dict(zip(header, cells, strict=False))) for line, cells in grid[1:]]
 
 
-def cells_of(
-    path: Path, place: str, item: object, required: Sequence[str], wanted: Sequence[str]
-) -> dict[str, str]:
-    """One JSON item as a row."""
-    if isinstance(item, str) and len(required) == 1:  # a plain list of prompts
-        item = {required[0]: item}
+def fields_of(item: dict[str, Any]) -> dict[str, Any]:
+    """Like columns, fields have the same name in any case."""
+    return dict(zip(grids.names(item), item.values(), strict=True))
+
+
+def cells_of(place: str, item: object, required: Sequence[str], optional: Sequence[str]) -> dict[str, str]:
+    """The wanted fields of one item, as text."""
     if not isinstance(item, dict):
-        raise CtgenError(f"{path}, {place}: expected one JSON object")
-    named = dict(zip(names(item), item.values(), strict=True))
-    if missing := [name for name in required if name not in named]:
-        raise CtgenError(f"{path}, {place}: no '{missing[0]}' field")
-    if nested := [name for name in wanted if isinstance(named.get(name), list | dict)]:
-        raise CtgenError(f"{path}, {place}: '{nested[0]}' must be text")
-    cells = {name: _as_text(named.get(name)) for name in wanted}
-    for cell in cells.values():
-        check_cell(f"{path}, {place}", cell)
+        raise CtgenError(f"{place}: expected one JSON object")
+    fields = fields_of(item)
+    if missing := [name for name in required if name not in fields]:
+        raise CtgenError(f"{place}: no '{missing[0]}' field")
+    cells = {}
+    for name in (*required, *optional):
+        value = fields.get(name)
+        if isinstance(value, list | dict):
+            raise CtgenError(f"{place}: '{name}' must be text")
+        if isinstance(value, str):
+            grids.check_cell(place, value)
+        cells[name] = _as_text(value)
     return cells
 
 
@@ -71,6 +67,11 @@ def _as_text(value: object) -> str:
     if value is None or value != value:  # NaN is pandas' empty cell
         return ""
     return whole_number(str(value)) if isinstance(value, float) else tidy(str(value)).strip()
+
+
+def whole_number(text: str) -> str:
+    """A spreadsheet may write 3 as 3.0 or 3,00. Any other text stays as it is."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text)
 
 
 def as_cell(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import logging
 import re
 import sys
 import unicodedata
@@ -13,16 +12,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from ctgen.errors import CtgenError, first_line
 from ctgen.files import limits
 
-# Bytes of UTF-8, which Windows-1252 would show as "Ã©" for "é". Text in Windows-1252 hardly ever has them.
-GARBLED = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]"  # a Latin letter
-    rb"|(\xe2|\xf0\x9f)[\x80-\x9f][\x80-\xbf]"  # a curly quote, a dash or an emoji
-    rb"|([\xc6-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){2}"  # two letters of another script
-)
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # our own error says what it would log
+JSON = (".json", ".jsonl", ".ndjson")
+ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+RARE = ["mac-latin2"]  # a short English file with a curly apostrophe is often taken for it
 
 
 def note(place: object, message: str) -> None:
@@ -32,7 +29,7 @@ def note(place: object, message: str) -> None:
 
 def tidy(text: str) -> str:
     """Text that looks the same must tokenize the same."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\0", "")
 
 
 def read_bytes(path: Path, megabytes: int = limits.MEGABYTES) -> bytes:
@@ -49,18 +46,22 @@ def read_bytes(path: Path, megabytes: int = limits.MEGABYTES) -> bytes:
     return b"".join(pieces)
 
 
-def read_text(path: Path, megabytes: int = limits.MEGABYTES) -> str:
-    """From UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
-    from bs4 import UnicodeDammit  # slow to import
+def format_of(path: Path) -> str:
+    """The suffix that names the format. It is .jsonl for p.jsonl.gz and for p.jsonl.txt too."""
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix
 
+
+def read_text(path: Path, megabytes: int = limits.MEGABYTES) -> str:
+    """The file's text, with plain line ends."""
     raw = read_bytes(path, megabytes)
-    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
-    text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
-    if "\0" in text:
-        line = text.partition("\0")[0].count("\n") + 1
-        raise CtgenError(f"{path}, line {line}: a NUL is not text in a known encoding; save it as UTF-8")
-    if text and (decoded.contains_replacement_characters or not encoding.startswith("utf")):
-        _check_windows_1252(path, raw, encoding)
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, encoding_era=ERAS, exclude_encodings=RARE)
+    encoding = str(found["encoding"])
+    try:
+        text = raw.decode(encoding)
+    except (LookupError, UnicodeError):
+        raise CtgenError(f"{path} is not text in a known encoding; save it as UTF-8") from None
+    if not encoding.lower().startswith(("utf", "ascii")):
+        note(path, f"read as {encoding}; if letters come out wrong, save the file as UTF-8")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = tidy(text).replace("\n\ufeff", "\n").rstrip("\x1a")  # the marks of joined files, and of their end
     if text.count("\n") > limits.ROWS:
@@ -69,19 +70,21 @@ def read_text(path: Path, megabytes: int = limits.MEGABYTES) -> str:
     return fenced[1] if fenced else text
 
 
-def _check_windows_1252(path: Path, raw: bytes, encoding: str) -> None:
-    """One stray byte in a UTF-8 file must not garble all its other accents."""
-    as_utf8, garbled = raw.decode(errors="replace"), [match.start() for match in GARBLED.finditer(raw)]
-    if encoding != "windows-1252" or len(garbled) * 100 > as_utf8.count("\ufffd"):
-        line = as_utf8.partition("\ufffd")[0].count("\n") + 1
-        raise CtgenError(f"{path}, line {line}: another encoding than UTF-8 is used here; save all as UTF-8")
-    if garbled:  # under 1 in 100, as in reviews that were garbled before they were collected
-        line = raw.count(b"\n", 0, garbled[0]) + 1
-        note(f"{path}, line {line}", f"read as Windows-1252, though {len(garbled)} letter(s) look like UTF-8")
+def is_json(path: Path, text: str) -> bool:
+    """By its name, or because it begins as only JSON does."""
+    return format_of(path) in JSON or bool(re.match(r'\s*[\[{]\s*[\[{"]', text))
 
 
-def json_items(path: Path, text: str, decimals: Callable[[str], Any] = float) -> list[tuple[str, Any]]:
-    """The items of one JSON list, or values one after another. Each has its place, such as "line 3"."""
+def json_items(
+    path: Path,
+    text: str,
+    decimals: Callable[[str], Any] = float,
+    is_one_item: Callable[[list[Any]], bool] = lambda _: False,
+) -> list[tuple[str, Any]]:
+    """The items of one JSON list, or values one after another. Each has its place, such as "line 3".
+
+    `is_one_item` recognises a list that is an item itself, such as a chat.
+    """
     decoder = json.JSONDecoder(parse_float=decimals, object_pairs_hook=_once_each)
     items, line, start, end = [], 1, 0, 0
     while found := re.compile(r"\S").search(text, end):
@@ -99,7 +102,7 @@ def json_items(path: Path, text: str, decimals: Callable[[str], Any] = float) ->
             raise limits.passed(path, limits.ROWS, "items")
         limits.check_depth(f"{path}, line {line}", value)
         items.append((f"line {line}", value))
-    if len(items) == 1 and isinstance(value, list):
+    if len(items) == 1 and isinstance(value, list) and not is_one_item(value):
         return [(f"item {number}", each) for number, each in enumerate(value, 1)]
     return items
 

@@ -1,4 +1,4 @@
-"""Records from Python values and from files: WebNLG, ToTTo, or a user's own."""
+"""Records from Python values and from files: WebNLG, ToTTo, E2E, or a user's own."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 from ctgen.errors import CtgenError, first_line
 from ctgen.files import grids, limits
-from ctgen.files.text import json_items, note, read_text
-from ctgen.plangen import totto, webnlg
+from ctgen.files.text import format_of, is_json, json_items, note, read_text
+from ctgen.plangen import e2e, totto, webnlg
 from ctgen.plangen.records import Record, Slot
 
 SUBJECT_KEYS = ("name", "subject", "title")
@@ -52,6 +52,8 @@ def _values(key: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _from_fields(fields: Sequence[tuple[Any, Any]]) -> Record:
     """The subject is the field called name, subject or title, or else the first. Empty facts are dropped."""
+    if not _names_subject(key for key, _ in fields) and (record := e2e.from_fields(fields)):
+        return record
     names = [str(key).strip() for key, _ in fields]
     values = [list(_values(name, value)) for name, (_, value) in zip(names, fields, strict=True)]
     folded = [name.casefold() for name in names]
@@ -182,16 +184,15 @@ def _is_index(column: list[str]) -> bool:
 
 
 def _items(path: Path, megabytes: int) -> Iterable[Item]:
-    if (suffix := path.suffix.lower()) in grids.SUFFIXES:
+    if format_of(path) in grids.SUFFIXES:
         return _from_table(path)
     text = read_text(path, megabytes)
-    first = text.lstrip()[:1]
-    if first == "<":
+    if text.lstrip().startswith("<"):
         try:
             return [("an entry", record) for record in webnlg.from_xml(ElementTree.fromstring(text.strip()))]
         except (CtgenError, ElementTree.ParseError) as error:
             raise CtgenError(f"cannot read {path}: {first_line(error)}") from error
-    if "json" in suffix or first in ("{", "["):
+    if is_json(path, text):
         return _from_json(path, text)
     is_table = _names_subject(text.lstrip().partition("\n")[0].split("\t"))  # Excel's tab-delimited .txt
     return _from_table(path, text) if is_table else _from_lines(text)
