@@ -260,6 +260,8 @@ def test_a_value_that_t5_cannot_write_comes_out_whole():
         assert value in found.text and found.follows_plan
     [mended] = guided.mend(models.generator, [(records[0], (0, 1))], ["Kite Inn: 20 euros, Oslo."], "rerank")
     assert "<20 euros" in mended
+    unclear = ctgen.as_record({"name": "Kite Inn", "least": "<20", "most": "20"})
+    assert models.generator.alphabet.restore("It costs 20.", unclear) == "It costs 20."
 
 
 @pytest.mark.parametrize(

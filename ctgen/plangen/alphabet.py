@@ -22,8 +22,19 @@ def _in_word(character: str) -> bool:
     return unicodedata.category(character).startswith(("L", "M", "Nd"))
 
 
-def _names(record: Record) -> str:
-    return " ".join(plain(name) for slot in record.slots for name in (slot.subject, slot.value))
+def _names(record: Record) -> list[str]:
+    return list(dict.fromkeys(plain(name) for slot in record.slots for name in (slot.subject, slot.value)))
+
+
+def _with_signs(text: str, names: list[str], signs: dict[str, str]) -> str:
+    """The generator may drop a stand-in. A name is made whole again if what is left can mean only it."""
+    bare = {name: name.translate(dict.fromkeys(map(ord, signs))).strip() for name in names}
+    for name, rest in bare.items():
+        pattern = re.compile(rf"(?<!\w){re.escape(rest)}(?!\w)")
+        owners = [other for other in bare.values() if pattern.search(other)]
+        if rest and name not in text and len(owners) == 1 and len(found := [*pattern.finditer(text)]) == 1:
+            text = text[: found[0].start()] + name + text[found[0].end() :]
+    return text
 
 
 class Alphabet:
@@ -45,16 +56,20 @@ class Alphabet:
 
     def stand_ins(self, record: Record) -> dict[str, str]:
         """For each sign of the record that cannot be written, one that can and that it does not use."""
-        characters = set(_names(record)) - {" "}
+        characters = set("".join(_names(record))) - {" "}
         signs = sorted(each for each in characters if not _in_word(each) and not self._can_write(each))
         unused = [each for each in STAND_INS if each not in characters and self._can_write(each)]
         return dict(zip(signs, unused, strict=False))
 
     def restore(self, text: str, record: Record) -> str:
-        words = {"".join(letters) for is_word, letters in groupby(_names(record), _in_word) if is_word}
+        """`text` with the record's own letters and signs."""
+        names = _names(record)
+        words = {"".join(letters) for is_word, letters in groupby(" ".join(names), _in_word) if is_word}
         forms = [(form, word) for word in sorted(words) for form in (anyascii(word), self.fold(word))]
         spelled = {form: word for form, word in forms if form not in words}
         text = re.sub(r"[^\W_]+", lambda word: spelled.get(word[0], word[0]), text)
-        for sign, stand_in in self.stand_ins(record).items():
+        if not (signs := self.stand_ins(record)):
+            return text
+        for sign, stand_in in signs.items():
             text = text.replace(stand_in, sign)
-        return text
+        return _with_signs(text, names, signs)

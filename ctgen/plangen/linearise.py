@@ -1,6 +1,5 @@
 """A record and its plan as one line of text, which is all that the generator reads."""
 
-
 from ctgen.plangen.delexicalise import ISO_DATE, MONTHS
 from ctgen.plangen.records import Plan, Record, Slot, plain, spoken
 
