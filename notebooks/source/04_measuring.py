@@ -278,6 +278,9 @@ Four times the texts give half the width. The paper uses 900 for each method, wh
 good to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no
 width at all.
 
+The bootstrap also needs the texts' scores to be independent. A text's Self-BLEU depends on all the other texts, so
+this interval would be too narrow for it, and we give none.
+
 `ctgen.evaluate` does all of this in one call, with a paired test.
 """
 

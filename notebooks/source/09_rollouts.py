@@ -164,10 +164,10 @@ r"""
 Accuracy moves only when a text crosses 0.5, so a small run has few pairs that differ at all. The oracle's
 probability uses every pair, and usually shows an effect with fewer prompts.
 
-## The paper's own conditions
+## The paper's own task
 
-The paper's curve is for **CLS**, a data set of French product reviews, with texts of 137 tokens. Here is our run under
-those conditions, with our small models. GeDi does not use roll-outs, so it is a horizontal line.
+The paper's curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our run with
+our small models, in which every text has that full length. GeDi does not use roll-outs, so it is a horizontal line.
 """
 
 # %%
