@@ -49,10 +49,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, help="default: results/project-BENCH")
     args = parser.parse_args()
     course.start()
-    bench, output = (
-        project.bench(args.bench, args.samples),
-        args.output or Path(f"results/project-{args.bench}"),
-    )
+    bench = project.bench(args.bench, args.samples)
+    output = args.output or Path(f"results/project-{args.bench}")
     methods = {"baseline": project.BASELINE, **project.fixed(0, 3, 5, 10)}
     methods |= {
         f"{name} solution": project.load_method(SOLUTIONS / name) for name in ("stop", "value", "budget")

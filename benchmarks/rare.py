@@ -87,17 +87,15 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    case, method = (
-        CASES[args.case](args.folder, args.device, args.validation),
-        build_method("mcts-plus", {}, args.set),
-    )
+    case = CASES[args.case](args.folder, args.device, args.validation)
+    method = build_method("mcts-plus", {}, args.set)
     record, targets = Record(args.output, case.lm.device), np.array(case.targets)
     for name in args.guides:
         guide = case.guides[name]
         results = ctgen.generate(
             case.lm, guide, case.prompts, case.targets, method, max_new_tokens=case.tokens
         )
-        texts = [result.prompt * case.judge_reads_prompt + result.text for result in results]
+        texts = [result.whole if case.judge_reads_prompt else result.text for result in results]
         right = verdicts(case.judge, texts, case.targets)[0].cpu().numpy() * 1.0
         words = [words_of(result.text) for result in results]
         lines = [f"{result.target}: {result.prompt}{result.text}" for result in results]

@@ -93,7 +93,8 @@ def _compare(ours: pd.DataFrame, theirs: pd.DataFrame) -> list[dict[str, Any]]:
     for metric in ("parent", "s_bleu", "keeps_values", "follows"):
         if metric in ours and metric in theirs:
             gains = ours[metric] - theirs[metric]
-            ends = dict(zip(("difference_low", "difference_high"), interval(gains), strict=True))
+            low, high = interval(gains)
+            ends = {"difference_low": low, "difference_high": high}
             tests.append({"metric": metric, "difference": gains.mean(), **ends})
     return tests
 
@@ -104,11 +105,10 @@ def _plans(study: Study, entries: Entries, seen: bool) -> dict[str, float]:
     for number, record in enumerate(study.records):
         if record.seen != seen:
             continue
-        plan, given = (
-            _written(entries, Variant("rl", "predicted"), number)[0],
-            tuple(range(len(record.slots))),
-        )
-        known = [p for p in reference_plans(record) if len(p) >= (len(given) if whole else 1)]
+        plan, _ = _written(entries, Variant("rl", "predicted"), number)
+        given = tuple(range(len(record.slots)))
+        shortest = len(given) if whole else 1
+        known = [found for found in reference_plans(record) if len(found) >= shortest]
         if known and len(given) > 1:
             cases.append((plan in known, given in known, max(metrics.plan_bleu(p, plan) for p in known)))
         if len(given) > 2:
@@ -174,10 +174,11 @@ def tables_of(study: Study, entries: Entries) -> Tables:
                 names = {"task": study.name, "method": variant.name, **variant._asdict()}
                 names |= {"records": records, "categories": categories}
                 summary.append({**names, **_summarise(own)})
-                for other in _baselines(variant) if variant.on_few or records == "all" else ():
-                    tests += [
-                        {**names, "against": other.name, **test} for test in _compare(own, cells[other])
-                    ]
+                if records == "guided" and not variant.on_few:
+                    continue  # it is compared on all the records
+                for other in _baselines(variant):
+                    for test in _compare(own, cells[other]):
+                        tests.append({**names, "against": other.name, **test})
 
     tables = {
         "rows": pd.concat({v.name: rows for v, rows in cells.items()}, names=["method"]).reset_index(),

@@ -101,10 +101,7 @@ class Setup:
         with FileLock(f"{folder}.lock"):  # one process trains, and the others wait
             if self._has(parts):
                 return
-            print(
-                f"training task '{self.name}' on your data first, into {folder}; this happens once",
-                file=sys.stderr,
-            )
+            print(f"first training the task on your data, into {folder}; this happens once", file=sys.stderr)
             by_name = self._loads_from != folder
             shipped = paths.MODELS / self.name
             if by_name and shipped.is_dir() and not folder.exists():  # go on from the models that ship

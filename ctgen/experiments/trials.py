@@ -93,13 +93,9 @@ class Trial:
             job = self.job(setup, numbers, seed, batch_size)
             for place, made in self.run(job, questions, lambda tokens: progress(tokens * self.effort)):
                 writing = time.perf_counter() - clock
-                rows = self.judge(setup, questions[place], made)
-                yield {
-                    "sample": numbers[place],
-                    "prompt": questions[place].hash,
-                    "rows": rows,
-                    "writing": writing,
-                }
+                question = questions[place]
+                rows = self.judge(setup, question, made)
+                yield {"sample": numbers[place], "prompt": question.hash, "rows": rows, "writing": writing}
                 clock = time.perf_counter()
 
         return ReadyTrial(self.name, range(len(everything)), self.tokens * self.effort, entries)
