@@ -260,6 +260,7 @@ Path("my-project").mkdir(exist_ok=True)
 
 # %% tags=["varies"]
 # %%writefile my-project/rule.py
+from ctgen import PPLMCTS
 
 
 def my_value(rollouts):
@@ -267,7 +268,7 @@ def my_value(rollouts):
     return (3 * (last + 0.5 * (last - first))).sigmoid()
 
 
-method = ctgen.PPLMCTS(rollout=2, ask_every=2, value=my_value)
+method = PPLMCTS(rollout=2, ask_every=2, value=my_value)
 
 # %% [markdown]
 r"""
