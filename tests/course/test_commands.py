@@ -28,7 +28,8 @@ def test_the_lessons_are_copied_and_a_students_work_is_kept(command, monkeypatch
     status, out, _ = command("course", "mine é", "--solutions")
     assert (status, launched) == (0, [("jupyterlab", Path("mine é"))]) and out.count("Kept your") == 1
     assert Path("mine é/02_bayes.ipynb").read_text() == "my work"
-    assert Path("mine é/solutions/02_bayes.ipynb").is_file() and Path("mine é/worksheet.md").is_file()
+    assert Path("mine é/solutions/02_bayes.ipynb").is_file() and Path("mine é/glossary.md").is_file()
+    assert not list(Path("mine é").rglob("answers.md"))
 
 
 def test_models_travel_on_a_stick_and_then_load_by_their_hub_names(command, folders, monkeypatch):
