@@ -42,7 +42,7 @@ def _long_texts_apart(method: Callable[[Any, Texts], Tensor]) -> Callable[[Any, 
 
 
 def _version(weight: Tensor) -> tuple[int, int]:
-    """Changes when the weight is replaced or written to. Torch counts the writes, outside inference mode."""
+    """Changes when the weight is replaced or written to. Torch misses writes to `.data`, or in inference."""
     return weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
 

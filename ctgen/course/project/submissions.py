@@ -48,7 +48,7 @@ def load_method(path: str | Path) -> Method:
 
 def _run(file: Path) -> dict[str, Any]:
     """The names that `file` defines. It may import the files beside it, and those are read anew too."""
-    home, wrote_bytecode = file.parent, sys.dont_write_bytecode
+    home, bytecode_setting = file.parent, sys.dont_write_bytecode
     imported_before = _forget_helpers(home)
     importlib.invalidate_caches()  # a helper may be new
     sys.path.insert(0, str(home))
@@ -56,7 +56,7 @@ def _run(file: Path) -> dict[str, Any]:
     try:
         return runpy.run_path(str(file))
     finally:
-        sys.dont_write_bytecode = wrote_bytecode
+        sys.dont_write_bytecode = bytecode_setting
         sys.path.remove(str(home))
         _forget_helpers(home)  # the next submission may have a helper of the same name
         sys.modules.update(imported_before)
