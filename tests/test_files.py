@@ -282,7 +282,7 @@ def test_any_bytes_give_prompts_or_one_line(name, pieces):
         ("p.json", b'{"prompt": "a", "prompt": "b"}', "'prompt' comes twice"),
         ("p.json", b'["a", "\\ud83d"]', "item 2: the text is not valid Unicode"),
         ("p.json", json.dumps({"system": "No.", "messages": [SYSTEM]}).encode(), "and a system message"),
-        ("p.csv", b'"prompt,target"\n"a,b"', "whole header in one cell"),
+        ("p.csv", b'"prompt,target"\n"a,b"', "each in a cell of its own"),
         ("p.txt", b"", "no prompts"),
         ("p.txt", b"\n \n", "no prompts"),
         ("p.txt", b"\x00\x01\x02", "known encoding"),

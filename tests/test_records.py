@@ -77,7 +77,7 @@ def read(name, content):
         ("a.tsv", "subject\tpredicate\tobject\n" + "\n".join(map("\t".join, TRIPLES))),
         ("a.xml", XML),
         ("a.csv", 'mr,ref\n"name[Kite Inn], area[Old Town, Malmö], rooms[007]",A text.\n'),
-        ("a.jsonl", '{"id": 1, "input": "area[Old Town, Malmö], name[Kite Inn], rooms[007]"}'),
+        ("a.jsonl", '{"id": 1, "meaning_representation": "area[Old Town, Malmö], name[Kite Inn], rooms[007]"}'),
         ("a.json", '{"hotels": [{"name": "Kite Inn", "area": "Old Town, Malmö", "rooms": "007"}]}'),
         ("a.csv", 'Hotels, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),
         ("a.csv", 'Hotels, by area, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),
@@ -268,7 +268,7 @@ def test_a_totto_cell_gets_the_header_of_its_own_column():
         ("a.csv", 'name,x\nA,"1', "quotation"),
         ("a.csv", "name,x,y\n,1,2", "line 2: the name is empty"),
         ("a.csv", "x,y,name\n1,2", "line 2: the name is empty"),
-        ("a.csv", 'mr,ref\n"eatType[pub], area[Bay]",A text.', "line 2: the cell 'mr' must have"),
+        ("a.csv", 'mr,ref\n"eatType[pub], area[Bay]",A text.', "line 2: the name is empty"),
         ("a.ods", "", "save it as"),
     ],
 )

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,12 @@ TOP = 50  # a title and notes may stand above the header, which is among this ma
 
 Grid = list[tuple[int, list[str]]]  # rows of cells, with their line numbers
 HeaderFinder = Callable[[list[list[str]]], int | None]  # given the top rows: which one is the header?
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 def names(cells: Iterable[str]) -> list[str]:
     """Columns have the same name in any case."""
     return [cell.strip().strip('"').casefold() for cell in cells]
-
-
-def split_anywhere(line: str) -> list[str]:
-    """At every sign that may be a separator."""
-    return re.split("[,;\t|]", line)
 
 
 def read_grid(path: Path, find_header: HeaderFinder, text: str | None = None) -> Grid:
@@ -39,18 +36,10 @@ def read_grid(path: Path, find_header: HeaderFinder, text: str | None = None) ->
     if (suffix := format_of(path)) in FOREIGN:
         raise CtgenError(f"{path}: ctgen does not read {suffix} files; save it as xlsx or CSV")
     if suffix in WORKBOOKS:
-        sheets = workbook.read_sheets(path)
-        grid = _only_sheet(path, sheets, find_header)
-        top = ["\t".join(cells) for rows in sheets.values() for cells in rows[:TOP]]
+        grid = _only_sheet(path, find_header)
     else:
-        lines = [line + "\n" for line in (text or read_text(path)).removesuffix("\n").split("\n")]
-        grid = _delimited(path, lines, find_header)
-        top = [line.strip() for line in lines[:TOP]]
-    if grid:
-        return [grid[0], *_data(path, grid)]
-    if find_header([split_anywhere(line) for line in top]) is not None:
-        raise CtgenError(f"{path} has its whole header in one cell; in Excel, use Data > Text to Columns")
-    return []
+        grid = _delimited(path, read_text(path) if text is None else text, find_header)
+    return grid and [grid[0], *_data(path, grid)]
 
 
 def check_cell(place: str, cell: str) -> None:
@@ -59,10 +48,10 @@ def check_cell(place: str, cell: str) -> None:
     limits.check_text(f"{place}: the text", cell)
 
 
-def _only_sheet(path: Path, sheets: dict[str, list[list[str]]], find_header: HeaderFinder) -> Grid:
+def _only_sheet(path: Path, find_header: HeaderFinder) -> Grid:
     grids = {
         title: list(enumerate(rows, 1))[start:]
-        for title, rows in sheets.items()
+        for title, rows in workbook.read_sheets(path).items()
         if (start := find_header(rows[:TOP])) is not None
     }
     if len(grids) > 1:
@@ -70,21 +59,22 @@ def _only_sheet(path: Path, sheets: dict[str, list[list[str]]], find_header: Hea
     return next(iter(grids.values()), [])
 
 
-def _delimited(path: Path, lines: list[str], find_header: HeaderFinder) -> Grid:
+def _delimited(path: Path, text: str, find_header: HeaderFinder) -> Grid:
     """The separator is the one that makes a header, and the most rows that fit under it."""
-    sample = "".join(lines)[: limits.CHARACTERS].split("\n")
+    sample = text[: limits.CHARACTERS].split("\n")
     readings = {}
     for separator in ",;\t|" if format_of(path) == ".csv" else "\t,;|":
         # Each row is read from its own line on, since a title may leave a quotation mark open.
-        top: list[list[str]] = [next(_reader(sample[line:], separator), []) for line in range(TOP)]
+        top: list[list[str]] = [next(_reader(sample[line:], delimiter=separator), []) for line in range(TOP)]
         if (start := find_header(top)) is not None:
             width = len(top[start])
-            fitting = sum(1 < len(row) <= width for row in islice(_reader(sample[start:], separator), TOP))
-            readings[separator] = (fitting, width, start)
+            rows = islice(_reader(sample[start:], delimiter=separator), TOP)
+            readings[separator] = (sum(1 < len(row) <= width for row in rows), width, start)
     if not readings:
         return []
     separator = max(readings, key=readings.__getitem__)
     *_, start = readings[separator]
+    lines = [line + "\n" for line in text.removesuffix("\n").split("\n")]
     try:
         return _rows(path, lines, start, separator, strict=True)
     except csv.Error as error:
@@ -95,13 +85,9 @@ def _delimited(path: Path, lines: list[str], find_header: HeaderFinder) -> Grid:
         return _rows(path, lines, start, separator, quoting=csv.QUOTE_NONE)
 
 
-def _reader(lines: list[str], separator: str, **options: Any) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
-
-
 def _rows(path: Path, lines: list[str], start: int, separator: str, **options: Any) -> Grid:
     """The rows from `lines[start]` on. If the quotation marks are wrong, a `csv.Error` names the line."""
-    reader, done, grid = _reader(lines[start:], separator, **options), start, []
+    reader, done, grid = _reader(lines[start:], delimiter=separator, **options), start, []
     try:
         for cells in reader:
             tabs = [line.count("\t") for line in lines[done : start + reader.line_num]]

@@ -1,13 +1,13 @@
 """The two kinds of file that users bring: prompts, and labelled texts."""
 
+import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from ctgen.errors import CtgenError
 from ctgen.files import grids, limits
-from ctgen.files.chats import Message, as_chat, as_messages
-from ctgen.files.tables import cells_of, fields_of, read_table, whole_number
+from ctgen.files.chats import Message, as_chat, as_messages, is_message
+from ctgen.files.tables import cells_of, fields_of, grid_items, read_table, whole_number
 from ctgen.files.text import format_of, is_json, json_items, read_text
 
 PromptRow = tuple[str | list[Message], str | None]
@@ -18,9 +18,9 @@ def read_prompts(path: Path, megabytes: int = limits.MEGABYTES) -> list[PromptRo
     """Each prompt with its own target, if it has one. A file that is not a table has one prompt a line."""
     text = None if format_of(path) in grids.SUFFIXES else read_text(path, megabytes)
     if text is not None and is_json(path, text):
-        items = json_items(path, text, is_one_item=_is_chat)
+        items = json_items(path, text, is_one_item=lambda chat: bool(chat) and all(map(is_message, chat)))
     elif text is None or _has_header(text):
-        items = read_table(path, ["prompt"], OPTIONAL, text)
+        items = grid_items(path, ["prompt"], OPTIONAL, text)
     else:
         items = [(f"line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not items:
@@ -28,13 +28,9 @@ def read_prompts(path: Path, megabytes: int = limits.MEGABYTES) -> list[PromptRo
     return [_prompt_row(f"{path}, {place}", item) for place, item in items]
 
 
-def _is_chat(items: list[Any]) -> bool:
-    return bool(items) and all(isinstance(x, dict) and {"role", "content"} <= x.keys() for x in items)
-
-
 def _prompt_row(place: str, item: object) -> PromptRow:
     """The prompt is under "prompt" or "messages", or it is the whole item."""
-    fields = fields_of(item) if isinstance(item, dict) else {"prompt": item}
+    fields = fields_of(place, {"prompt": item} if isinstance(item, str | list) else item)
     if fields.get("messages") and fields.get("prompt"):
         raise CtgenError(f"{place}: it has both 'prompt' and 'messages'; keep one")
     prompt = fields.get("messages") or fields.get("prompt")
@@ -60,7 +56,7 @@ def _prompt_row(place: str, item: object) -> PromptRow:
 def _has_header(text: str) -> bool:
     """Excel saves a table as .txt too. A line such as "Prompt, friendly service" is not its header."""
     top = text[: limits.CHARACTERS].split("\n")[: grids.TOP]
-    names_both = any({"prompt", "target"} <= set(grids.names(grids.split_anywhere(line))) for line in top)
+    names_both = any({"prompt", "target"} <= set(grids.names(re.split("[,;\t|]", line))) for line in top)
     return names_both or "prompt" in grids.names(top[0].split("\t"))
 
 

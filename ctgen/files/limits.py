@@ -37,7 +37,7 @@ def check_depth(what: str, value: Any) -> None:
         groups = {id(each): each for each in level if isinstance(each, list | tuple | Mapping)}.values()
         if not groups:
             return
-        level = [
-            each for group in groups for each in (group.values() if isinstance(group, Mapping) else group)
-        ]
+        level = []
+        for group in groups:
+            level.extend(group.values() if isinstance(group, Mapping) else group)
     raise passed(what, DEPTH, "levels of nesting")

@@ -12,27 +12,20 @@ from ctgen.files.text import format_of, is_json, json_items, read_text, tidy
 Row = tuple[str, dict[str, str]]  # its place, such as "line 3", and its cells by column name
 
 
-def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), text: str | None = None
-) -> list[Row]:
-    """Every cell is stripped text, and a missing one is empty. `text` is as for `read_grid`."""
-    if text is None and format_of(path) not in grids.SUFFIXES:
-        text = read_text(path)
-    if text is not None and is_json(path, text):
-        items = json_items(path, text)
-    else:
-        items = _grid_items(path, required, optional, text)
-    return [(place, cells_of(f"{path}, {place}", item, required, optional)) for place, item in items]
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    """Every cell is stripped text, and a missing one is empty."""
+    text = None if format_of(path) in grids.SUFFIXES else read_text(path)
+    items = json_items(path, text) if text and is_json(path, text) else grid_items(path, columns, [], text)
+    return [(place, cells_of(f"{path}, {place}", item, columns, [])) for place, item in items]
 
 
-def _grid_items(
-    path: Path, required: Sequence[str], optional: Sequence[str], text: str | None
-) -> list[tuple[str, Any]]:
+def grid_items(path: Path, required: Sequence[str], optional: Sequence[str], text: str | None) -> list[Row]:
     def find_header(top: list[list[str]]) -> int | None:
         return next((i for i, cells in enumerate(top) if set(required) <= set(grids.names(cells))), None)
 
     if not (grid := grids.read_grid(path, find_header, text)):
-        raise CtgenError(f"{path} needs a header row with the column(s) {' and '.join(map(repr, required))}")
+        columns = " and ".join(map(repr, required))
+        raise CtgenError(f"{path} needs a header row with the column(s) {columns}, each in a cell of its own")
     header = grids.names(grid[0][1])
     if repeated := [name for name in (*required, *optional) if header.count(name) > 1]:
         raise CtgenError(f"{path} has two columns named '{repeated[0]}'")
@@ -40,16 +33,16 @@ def _grid_items(
     return [(f"line {line}", empty | dict(zip(header, cells, strict=False))) for line, cells in grid[1:]]
 
 
-def fields_of(item: dict[str, Any]) -> dict[str, Any]:
+def fields_of(place: str, item: object) -> dict[str, Any]:
     """Like columns, fields have the same name in any case."""
+    if not isinstance(item, dict):
+        raise CtgenError(f"{place}: expected one JSON object")
     return dict(zip(grids.names(item), item.values(), strict=True))
 
 
 def cells_of(place: str, item: object, required: Sequence[str], optional: Sequence[str]) -> dict[str, str]:
     """The wanted fields of one item, as text."""
-    if not isinstance(item, dict):
-        raise CtgenError(f"{place}: expected one JSON object")
-    fields = fields_of(item)
+    fields = fields_of(place, item)
     if missing := [name for name in required if name not in fields]:
         raise CtgenError(f"{place}: no '{missing[0]}' field")
     cells = {}

@@ -38,9 +38,8 @@ def read_bytes(path: Path, megabytes: int = limits.MEGABYTES) -> bytes:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             pieces = list(islice(iter(lambda: file.read(10**6), b""), megabytes + 1))
     except (OSError, EOFError, zlib.error) as error:
-        raise CtgenError(
-            f"cannot read {path}: {getattr(error, 'strerror', '') or first_line(error)}"
-        ) from error
+        cause = getattr(error, "strerror", "") or first_line(error)
+        raise CtgenError(f"cannot read {path}: {cause}") from error
     if len(pieces) > megabytes:
         raise limits.passed(path, megabytes, "MB")
     return b"".join(pieces)

@@ -1,11 +1,10 @@
 """The cells of an xlsx workbook as the sheet shows them: 85%, and not the 0.85 that the file holds."""
 
-import calendar
 import io
 import re
 import warnings
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,8 @@ from ctgen.files import limits
 from ctgen.files.text import read_bytes, tidy
 
 LITERAL = r'"[^"]*"|\\.|\[[^]]*\]|[_*].'  # in a cell's format: quoted text, a colour or currency, padding
+DATE_CODES = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "dddd": "%A", "ddd": "%a"}
+DATE_CODES |= {"dd": "%d", ":mm": ":%M", "mm:": "%M:", "ss": "%S", "am/pm": "%p"}
 
 
 class Unreadable(str):
@@ -23,30 +24,25 @@ class Unreadable(str):
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """The rows of each sheet, by its title."""
+    import openpyxl  # slow to import
+
     content = io.BytesIO(read_bytes(path))
     try:
         if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > limits.MEGABYTES * 10**6:
             raise limits.passed("unpacked, it", limits.MEGABYTES, "MB")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of drop-down lists and the like, which hold no data
-            values, formulas = _sheets(content, computed=True), _sheets(content, computed=False)
-            return {
-                sheet.title: [
-                    list(map(_cell, *rows)) for rows in zip(sheet.rows, written.values, strict=True)
-                ]
-                for sheet, written in zip(values, formulas, strict=True)
-            }
+            values = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
+            formulas = openpyxl.load_workbook(content, read_only=True).worksheets
+            return {sheet.title: _rows(sheet, twin) for sheet, twin in zip(values, formulas, strict=True)}
     except Exception as error:  # openpyxl raises many kinds
         raise CtgenError(f"cannot read {path} as a workbook: {first_line(error)}") from error
 
 
-def _sheets(content: io.BytesIO, computed: bool) -> list[Any]:
-    import openpyxl  # slow to import
-
-    sheets = openpyxl.load_workbook(content, read_only=True, data_only=computed).worksheets
-    for sheet in sheets:
+def _rows(values: Any, formulas: Any) -> list[list[str]]:
+    for sheet in (values, formulas):
         sheet.reset_dimensions()  # the size that a sheet states may be wrong
-    return sheets
+    return [list(map(_cell, *pair)) for pair in zip(values.rows, formulas.values, strict=True)]
 
 
 def _cell(cell: Any, written: object) -> str:
@@ -93,21 +89,12 @@ def shown_number(number: float, pattern: str) -> str:
 def shown_date(value: date | time, pattern: str) -> str:
     """Excel's two standard formats follow the reader's country, so those give the order year, month, day."""
     pattern = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd h:mm"}.get(pattern, pattern.split(";")[0])
-    at = datetime.combine(date.min, value) if isinstance(value, time) else datetime.fromisoformat(str(value))
-    hour = (at.hour % 12 or 12) if "am/pm" in pattern.lower() else at.hour
-    numbers = {"m": at.month, "d": at.day, "h": hour, "s": at.second, "y": at.year % 100}
-    names = {
-        "mmm": calendar.month_abbr[at.month],
-        "mmmm": calendar.month_name[at.month],
-        "yyyy": str(at.year),
-    }
-    names |= {"ddd": calendar.day_abbr[at.weekday()], "dddd": calendar.day_name[at.weekday()]}
-    names |= {"am/pm": "AM" if at.hour < 12 else "PM", ":mm": f":{at.minute:02}", "mm:": f"{at.minute:02}:"}
+    codes = DATE_CODES | {"hh": "%I" if "am/pm" in pattern.lower() else "%H"}
 
     def show(match: re.Match[str]) -> str:
         code = match[0].lower()
-        if code in names:
-            return names[code]
-        return str(numbers[code[0]]).zfill(len(code)) if code[0] in numbers else _literal(match[0])
+        if code * 2 in codes and len(code) == 1:  # one letter is the number without its leading zero
+            return str(int(value.strftime(codes[code * 2])))
+        return value.strftime(codes[code]) if code in codes else _literal(match[0])
 
     return re.sub(rf"(?i){LITERAL}|am/pm|:mm|mm:|y+|m+|d+|h+|s+", show, pattern)

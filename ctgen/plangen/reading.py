@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from ctgen.errors import CtgenError, first_line
 from ctgen.files import grids, limits
 from ctgen.files.text import format_of, is_json, json_items, note, read_text
-from ctgen.plangen import e2e, totto, webnlg
+from ctgen.plangen import totto, webnlg
 from ctgen.plangen.records import Record, Slot
 
 SUBJECT_KEYS = ("name", "subject", "title")
@@ -33,9 +33,9 @@ def _is_record(data: Any) -> bool:
 def _is_triple(data: Any) -> bool:
     if isinstance(data, Mapping):
         return set(grids.names(map(str, data))) in TRIPLE_KEYS
-    return isinstance(data, str) or (
-        isinstance(data, list | tuple) and any(isinstance(x, str) and "|" not in x for x in data)
-    )
+    if isinstance(data, list | tuple):
+        return any(isinstance(part, str) and "|" not in part for part in data)
+    return isinstance(data, str)
 
 
 def _values(key: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -50,10 +50,16 @@ def _values(key: str, value: Any) -> Iterator[tuple[str, str]]:
         yield key, " ".join(str(value).split())
 
 
+def _from_e2e(fields: Sequence[tuple[Any, Any]]) -> list[tuple[str, str]]:
+    """The E2E data set has all of a record's fields in one cell: name[Kite Inn], eatType[pub]."""
+    cells = [str(value) for key, value in fields if str(key).casefold() in ("mr", "meaning_representation")]
+    facts = re.findall(r"(?:^|,)\s*(\w[\w ]*)\[([^][]*)\]", "".join(cells))
+    return [("name", ""), *facts] if facts and "name" not in dict(facts) else facts
+
+
 def _from_fields(fields: Sequence[tuple[Any, Any]]) -> Record:
     """The subject is the field called name, subject or title, or else the first. Empty facts are dropped."""
-    if not _names_subject(key for key, _ in fields) and (record := e2e.from_fields(fields)):
-        return record
+    fields = _from_e2e(fields) or fields
     names = [str(key).strip() for key, _ in fields]
     values = [list(_values(name, value)) for name, (_, value) in zip(names, fields, strict=True)]
     folded = [name.casefold() for name in names]
@@ -123,12 +129,12 @@ def as_record(data: Any) -> Record:
 
 def _from_json(path: Path, text: str) -> list[Item]:
     items = json_items(path, text, decimals=str)  # a price of 1.50 stays 1.50
-    values = [value for _, value in items]
-    match values:
-        case [dict(wrapper)] if len(wrapper) == 1 and "triples" not in wrapper:  # {"hotels": [...]}
+    match items:
+        case [(_, dict(wrapper))] if len(wrapper) == 1 and "triples" not in wrapper:  # {"hotels": [...]}
             [inner] = wrapper.values()
             if isinstance(inner, list) and inner and all(isinstance(each, dict) for each in inner):
-                items, values = [(f"item {i}", each) for i, each in enumerate(inner, 1)], inner
+                items = [(f"item {i}", each) for i, each in enumerate(inner, 1)]
+    values = [value for _, value in items]
     if values and (_is_triple(values) or all(map(_is_triple, values))):
         return [("the triples", values)]
     objects = [(place, value) for place, value in items if isinstance(value, dict) and "triples" not in value]
@@ -151,10 +157,10 @@ def _find_header(top: list[list[str]]) -> int | None:
     """The first row that names a subject's column, under one title at most; or the first with two cells."""
     widths = [sum(1 for cell in cells if cell.strip()) for cells in top]
     wide = [i for i, width in enumerate(widths) if width > 1]
-    named = [
-        i for i in wide if _names_subject(top[i]) and sum(width >= widths[i] for width in widths[:i]) < 2
-    ]
-    return next(iter(named or wide), None)
+    for i in wide:
+        if _names_subject(top[i]) and sum(width >= widths[i] for width in widths[:i]) < 2:
+            return i
+    return wide[0] if wide else None
 
 
 def _from_table(path: Path, text: str | None = None) -> list[Item]:
@@ -164,13 +170,13 @@ def _from_table(path: Path, text: str | None = None) -> list[Item]:
     used = {i for _, cells in grid for i, cell in enumerate(cells) if cell}
     if header[0] in ("", "Unnamed: 0") and _is_index([cells[0] for _, cells in grid[1:]]):
         used.discard(0)
+    items = []
     for line, cells in grid:
         for cell in cells:
             grids.check_cell(f"{path}, line {line}", cell)
-    items = []
-    for line, cells in grid[1:]:
         fields = enumerate(zip_longest(header, cells, fillvalue=""))
-        items.append((f"line {line}", _Row(field for i, field in fields if i in used)))
+        if line > header_line:
+            items.append((f"line {line}", _Row(field for i, field in fields if i in used)))
     if items and (header_line > 1 or not _names_subject(header)):
         note(path, f"line {header_line} is taken as the header: {', '.join(filter(None, header))}")
     if items and _is_triple(dict.fromkeys(header[i] for i in used)):

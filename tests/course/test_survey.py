@@ -108,7 +108,7 @@ def test_the_fuller_copy_counts_and_copies_that_disagree_are_refused():
 def test_a_sheet_that_excel_opened_into_one_column_is_named_as_such():
     Path("sheets").mkdir()
     Path("sheets/a.csv").write_text(f"id,text,polarity,readability;;\n{min(TEXTS)},A text,,;3;4\n")
-    with pytest.raises(CtgenError, match="whole header in one cell"):
+    with pytest.raises(CtgenError, match="each in a cell of its own"):
         course.read_sheets("sheets")
 
 
