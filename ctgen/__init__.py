@@ -28,7 +28,7 @@ _HOMES = {
     "methods.mcts.node": ["Node"],
     "plangen.pipeline": ["describe", "PlanGen", "Description"],
     "plangen.reading": ["read_records", "as_record"],
-    "plangen.stages": ["train_plangen"],
+    "plangen.training.recipes": ["train_plangen"],
     "training.recipes": ["train"],
     "training.distillation": ["distill"],
     "evaluation.report": ["evaluate"],

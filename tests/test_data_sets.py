@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import ctgen
-from ctgen.plangen.corpora import read_split
+from ctgen.plangen.sources import read_split
 from ctgen.tasks.catalogue import TEXT_DATA
 from ctgen.training.corpus import Example
 from ctgen.training.sources import read_source

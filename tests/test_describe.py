@@ -13,10 +13,11 @@ from tokenizers import processors
 import ctgen
 from ctgen.backend import hub
 from ctgen.experiments.results import read_tables
-from ctgen.plangen import guided, sizes
+from ctgen.plangen import guided
 from ctgen.plangen.generator import Generator
 from ctgen.plangen.metrics import follows
 from ctgen.plangen.service import Service
+from ctgen.plangen.training import presets
 from ctgen.training.loop import Schedule
 from tests import tiny
 from tests.test_records import totto
@@ -118,7 +119,7 @@ def train(root, command, monkeypatch):
             "likelihood": likelihood,
             "reinforce": Schedule(0.05, 1e-4, 256),
         }
-        monkeypatch.setitem(sizes.PRESETS, preset, replace(sizes.PRESETS[preset], **quick))
+        monkeypatch.setitem(presets.PRESETS, preset, replace(presets.PRESETS[preset], **quick))
         return command(
             "train",
             name,

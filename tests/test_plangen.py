@@ -14,9 +14,9 @@ from ctgen.plangen import crf, metrics
 from ctgen.plangen.delexicalise import delexicalise, keeps_values
 from ctgen.plangen.linearise import linearise
 from ctgen.plangen.planner import plan_from
-from ctgen.plangen.planning import labels_of
 from ctgen.plangen.records import Record, Slot
-from ctgen.plangen.reinforce import advantages, reward
+from ctgen.plangen.training.planner import labels_of
+from ctgen.plangen.training.reinforce import advantages, reward
 
 PIE = ctgen.as_record(
     [

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctgen
-from ctgen.plangen.corpora import read_split
 from ctgen.plangen.records import Slot
+from ctgen.plangen.sources import read_split
 
 TRIPLES = [["Kite Inn", "area", "Old Town, Malmö"], ["Kite Inn", "rooms", "007"]]
 SLOTS = tuple(Slot(*triple) for triple in TRIPLES)

@@ -14,8 +14,8 @@ import transformers
 import ctgen
 from ctgen.backend import hub
 from ctgen.files import paths
-from ctgen.plangen.likelihood import trainable
-from ctgen.plangen.sizes import PRESETS, PlanGenTraining
+from ctgen.plangen.training.likelihood import trainable
+from ctgen.plangen.training.presets import PRESETS, PlanGenTraining
 from ctgen.tasks.catalogue import TASK_SPECS
 from ctgen.training import presets
 from ctgen.training.loop import fast_precision

@@ -15,10 +15,10 @@ from ctgen.files import folders, paths
 from ctgen.files.folders import TASK_FILE
 from ctgen.files.resuming import digest, settings_of
 from ctgen.plangen import guided
-from ctgen.plangen.corpora import read_split
 from ctgen.plangen.delexicalise import delexicalise
 from ctgen.plangen.pipeline import PARTS, PlanGen
 from ctgen.plangen.records import Plan, Record
+from ctgen.plangen.sources import read_split
 from ctgen.tasks.catalogue import PLANGEN_DATA
 
 GUIDED_RECORDS = 200

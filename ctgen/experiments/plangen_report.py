@@ -19,9 +19,9 @@ from ctgen.experiments.journal import Entries
 from ctgen.experiments.plangen import GUIDED_RECORDS, VARIANTS, Study, Variant, reference_plans
 from ctgen.experiments.runner import Options, Prepared, Tables
 from ctgen.plangen import metrics
-from ctgen.plangen.corpora import ENRICHED, files_of, read_split
 from ctgen.plangen.delexicalise import keeps_values
 from ctgen.plangen.records import Plan, Record
+from ctgen.plangen.sources import ENRICHED, files_of, read_split
 from ctgen.tasks.catalogue import PLANGEN_DATA
 
 BARS = {"likelihood": "grey", "rl": "blue"}  # the colour of each kind of training, and of decoding

@@ -16,7 +16,7 @@ from ctgen.course import build, handout, marking
 from ctgen.course.exercises import EXERCISES
 from ctgen.files import paths
 from ctgen.loading import CHAT_LM
-from ctgen.plangen.sizes import PRESETS
+from ctgen.plangen.training.presets import PRESETS
 
 
 def test_the_lessons_are_copied_and_a_students_work_is_kept(command, monkeypatch):

@@ -11,15 +11,15 @@ from ctgen.backend import hub
 from ctgen.backend.devices import Device, pick_device
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.files.resuming import digest
-from ctgen.plangen.corpora import read_split
 from ctgen.plangen.generator import LONGEST
-from ctgen.plangen.likelihood import score_generator, train_generator
 from ctgen.plangen.linearise import linearise
 from ctgen.plangen.pipeline import PARTS
-from ctgen.plangen.planning import score_planner, train_planner
 from ctgen.plangen.records import Record
-from ctgen.plangen.reinforce import reinforce
-from ctgen.plangen.sizes import PRESETS, PlanGenTraining, Sizes
+from ctgen.plangen.sources import read_split
+from ctgen.plangen.training.likelihood import score_generator, train_generator
+from ctgen.plangen.training.planner import score_planner, train_planner
+from ctgen.plangen.training.presets import PRESETS, PlanGenTraining, Sizes
+from ctgen.plangen.training.reinforce import reinforce
 from ctgen.tasks.catalogue import PLANGEN_DATA
 from ctgen.training.driver import Part, anchored, cache_folder, origin_of, train_parts
 

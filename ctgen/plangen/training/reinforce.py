@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ctgen.errors import CtgenError
 from ctgen.plangen.generator import pretrained_with_adapters
-from ctgen.plangen.likelihood import save, trainable
 from ctgen.plangen.metrics import plan_bleu, told
 from ctgen.plangen.records import Plan, Record
-from ctgen.plangen.sizes import PlanGenTraining
+from ctgen.plangen.training.likelihood import save, trainable
+from ctgen.plangen.training.presets import PlanGenTraining
 from ctgen.training.job import Manifest
 from ctgen.training.loop import fit
 

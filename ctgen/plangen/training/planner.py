@@ -11,7 +11,7 @@ from ctgen.files import folders
 from ctgen.plangen import crf
 from ctgen.plangen.planner import OMITTED, Planner
 from ctgen.plangen.records import Plan
-from ctgen.plangen.sizes import PlanGenTraining
+from ctgen.plangen.training.presets import PlanGenTraining
 from ctgen.training.job import Manifest
 from ctgen.training.language import save_transformer
 from ctgen.training.loop import fit

@@ -10,7 +10,7 @@ from ctgen.backend import hub, kernels
 from ctgen.files import folders
 from ctgen.plangen.generator import Generator
 from ctgen.plangen.metrics import bleu
-from ctgen.plangen.sizes import PlanGenTraining
+from ctgen.plangen.training.presets import PlanGenTraining
 from ctgen.training.job import Manifest
 from ctgen.training.language import save_transformer
 from ctgen.training.loop import fit
