@@ -77,7 +77,7 @@ def read(name, content):
         ("a.tsv", "subject\tpredicate\tobject\n" + "\n".join(map("\t".join, TRIPLES))),
         ("a.xml", XML),
         ("a.csv", 'mr,ref\n"name[Kite Inn], area[Old Town, Malmö], rooms[007]",A text.\n'),
-        ("a.jsonl", '{"id": 1, "meaning_representation": "area[Old Town, Malmö], name[Kite Inn], rooms[007]"}'),
+        ("a.jsonl", '{"meaning_representation": "area[Old Town, Malmö], name[Kite Inn], rooms[007]"}'),
         ("a.json", '{"hotels": [{"name": "Kite Inn", "area": "Old Town, Malmö", "rooms": "007"}]}'),
         ("a.csv", 'Hotels, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),
         ("a.csv", 'Hotels, by area, 2024\nname,area,rooms\nKite Inn,"Old Town, Malmö",007\n'),

@@ -108,9 +108,8 @@ def _load(loader: Any, source: str, kind: str, dtype: torch.dtype) -> Any:
     base, options = peft_folders.base_of(source), {"dtype": dtype, "output_loading_info": True, **NO_CODE}
     adapted = peft_folders.shapes_in(source) if base else {}
     if outputs := peft_folders.outputs_of(adapted):
-        config = _fetch(
-            transformers.AutoConfig, source if Path(source, "config.json").is_file() else base or ""
-        )
+        has_config = Path(source, "config.json").is_file()
+        config = _fetch(transformers.AutoConfig, source if has_config else str(base))
         config.num_labels = outputs
         options |= {"config": config, "ignore_mismatched_sizes": True}
     model, report = _fetch(loader, base or source, **options)
@@ -146,11 +145,8 @@ def borrow(source: Any, tokenizer: Any, *kinds: str) -> tuple[Any, Any]:
         if source.active_peft_config.is_prompt_learning:
             raise CtgenError("ctgen reads LoRA adapters, and this one is a learned prompt")
         source = source.get_base_model()
-    if (
-        source.config.is_encoder_decoder
-        and "ForCausalLM" in kinds
-        or not any(kind.__name__.endswith(kinds) for kind in type(source).__mro__)
-    ):
+    is_of_kind = any(kind.__name__.endswith(kinds) for kind in type(source).__mro__)
+    if not is_of_kind or ("ForCausalLM" in kinds and source.config.is_encoder_decoder):
         raise CtgenError(f"expected a model of the kind AutoModel{kinds[0]}, not {type(source).__name__}")
     shared = {  # a quantised weight has a class of its own, and is frozen already
         id(weight): nn.Parameter(weight.detach(), False) if type(weight) is nn.Parameter else weight

@@ -18,20 +18,9 @@ from ctgen.cli.train import train
 from ctgen.errors import CtgenError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    course,
-    generate,
-    describe,
-    train,
-    distill,
-    evaluate,
-    reproduce,
-    fetch,
-    stamp,
-    export,
-    grade,
-    rules,
-):
+LIBRARY_COMMANDS = (generate, describe, train, distill, evaluate, reproduce)
+INSTRUCTOR_COMMANDS = (fetch, stamp, export, grade, rules)
+for command in (course, *LIBRARY_COMMANDS, *INSTRUCTOR_COMMANDS):
     app.command()(command)
 
 

@@ -6,9 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from ctgen.cli.generate import flag
+from ctgen.cli.flags import DeviceFlag, argument, flag
 from ctgen.errors import CtgenError, check_choice
 from ctgen.files import limits
 
@@ -16,16 +14,14 @@ AT_ONCE = 64  # records, so that a long file prints as it goes
 
 
 def describe(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A JSON object, triples, a table, WebNLG or ToTTo.")
-    ],
+    file: Annotated[Path, argument("FILE", "A JSON object, triples, a table, WebNLG or ToTTo.")],
     plan: Annotated[
         str | None, flag("KEY,KEY,...: the facts to tell, in order. [default: predicted]")
     ] = None,
     method: Annotated[str, flag("greedy, or to repair a text: rerank, ppl-mcts, split or all.")] = "greedy",
     beams: Annotated[int, flag("More than 1 writes by beam search. Try 4.")] = 1,
     model: Annotated[Path | None, flag("A folder from `ctgen train webnlg` or `totto`.")] = None,
-    device: Annotated[str | None, flag("cpu, cuda, cuda:N or mps. [default: cuda if present]")] = None,
+    device: DeviceFlag = None,
     as_json: Annotated[bool, flag("Print one JSON object a record.", "--json")] = False,
 ) -> None:
     """Turn each record of a file into text: predict a plan, then write."""
@@ -49,8 +45,12 @@ def describe(
         part = slice(start, start + AT_ONCE)
         found = models.describe_all(records[part], plans[part], None if method == "greedy" else method)
         for number, each in enumerate(found, start + 1):
-            lines = "\n" * (number > 1) + f"plan: {', '.join(each.plan)}\ntext: {each.text}"
-            print(json.dumps(asdict(each)) if as_json else lines, flush=True)
-            if not each.follows_plan and not as_json:
+            if as_json:
+                print(json.dumps(asdict(each)), flush=True)
+                continue
+            if number > 1:
+                print()
+            print(f"plan: {', '.join(each.plan)}\ntext: {each.text}", flush=True)
+            if not each.follows_plan:
                 remedy = "; try --method all" if method == "greedy" else ""
                 print(f"note: this text may leave the plan or miss a value{remedy}", file=sys.stderr)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import ctgen
 from ctgen.cli.choices import load_models
-from ctgen.cli.generate import Chat, GuideReads, System, as_asked, flag
+from ctgen.cli.flags import flag
+from ctgen.cli.generate import Chat, GuideReads, System, as_asked
 from ctgen.errors import CtgenError
 from ctgen.files import paths
 from ctgen.files.inputs import read_prompts

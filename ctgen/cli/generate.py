@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ctgen.cli.choices import build_method, load_models
+from ctgen.cli.flags import flag
 from ctgen.errors import CtgenError, check_choice, check_count
 from ctgen.files import results
 from ctgen.files.chats import as_chat
@@ -19,10 +20,6 @@ if TYPE_CHECKING:
     from ctgen.generation import Run
 
 SETTINGS = "Settings of the method"
-
-
-def flag(text: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, **options)
 
 
 def setting(text: str, *names: str) -> Any:

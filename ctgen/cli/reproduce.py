@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctgen.cli.generate import flag
+from ctgen.cli.flags import flag
 from ctgen.errors import check_choice
 from ctgen.experiments import EXPERIMENTS, REMOVED
 

@@ -23,8 +23,7 @@ from nbclient import NotebookClient
 from ctgen.course.widgets import WIDGET_TYPE
 from ctgen.files import paths
 
-REPOSITORY = ""  # as shipped; `ctgen stamp` writes an instructor's address into copies of the notebooks
-
+# `ctgen stamp` writes an instructor's address into this cell, in copies of the notebooks.
 FIRST_CELL = """\
 # On Colab this installs the course, with no restart. Where it is installed already, it does nothing.
 import importlib.metadata
@@ -32,7 +31,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-REPOSITORY = "{repository}"  # where pip finds the course. If it is empty, upload your instructor's .whl file.
+REPOSITORY = ""  # where pip finds the course. If it is empty, upload your instructor's .whl file.
 if not any(importlib.metadata.distributions(name="ctgen-course")):
     clones = [path.parents[1].resolve() for path in Path().glob("*/ctgen/course")]
     if "google.colab" in sys.modules and not any([REPOSITORY, *Path().glob("ctgen_course*.whl"), *clones]):
@@ -49,27 +48,24 @@ def sources() -> list[Path]:
     return sorted((paths.NOTEBOOKS / "source").glob("[0-9]*.py"))
 
 
-def notebook(source: Path, solved: bool, repository: str = REPOSITORY) -> Any:
+def notebook(source: Path, solved: bool) -> Any:
     """The student's or the solution notebook, without outputs."""
     cells = jupytext.read(source, fmt="py:percent").cells
-    cells.insert(1, nbformat.v4.new_code_cell(FIRST_CELL.format(repository=repository)))
+    cells.insert(1, nbformat.v4.new_code_cell(FIRST_CELL))
     for number, cell in enumerate(cells):
-        cell.id, tags = f"cell-{number}", cell.metadata.get("tags", [])
-        cell.metadata = (
-            {"tags": ["nbval-ignore-output" if t == "varies" else t for t in tags]} if tags else {}
-        )
+        cell.id = f"cell-{number}"
+        tags = ["nbval-ignore-output" if tag == "varies" else tag for tag in cell.metadata.get("tags", [])]
+        cell.metadata = {"tags": tags} if tags else {}
         if cell.cell_type == "markdown":
-            cell.metadata["slideshow"] = {
-                "slide_type": "slide" if cell.source.startswith("#") else "subslide"
-            }
+            kind = "slide" if cell.source.startswith("#") else "subslide"
+            cell.metadata["slideshow"] = {"slide_type": kind}
         elif number == 1:
             cell.metadata["slideshow"] = {"slide_type": "skip"}
         stub = r"\1raise NotImplementedError  # your code here"
         cell.source = SOLUTION.sub((lambda match: match[2].rstrip()) if solved else stub, cell.source)
     kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
-    return nbformat.v4.new_notebook(
-        cells=cells, metadata={"kernelspec": kernel, "language_info": {"name": "python"}}
-    )
+    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
+    return nbformat.v4.new_notebook(cells=cells, metadata=metadata)
 
 
 def _is_noise(output: Any) -> bool:

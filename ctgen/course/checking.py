@@ -56,10 +56,8 @@ def code_from(lesson: str) -> SimpleNamespace:
             f"cannot run your code in {name}: {type(error).__name__}: {first_line(error)}"
         ) from error
     others = ", ".join(exercise for exercise, right in own.items() if not right)
-    print(
-        f"{name}: {sum(own.values())} of {len(own)} functions are yours."
-        + f" Reference solutions: {others}." * bool(others)
-    )
+    rest = f" Reference solutions: {others}." if others else ""
+    print(f"{name}: {sum(own.values())} of {len(own)} functions are yours.{rest}")
     return SimpleNamespace(**space)
 
 

@@ -1,6 +1,7 @@
 """A diagram of each method's mechanism. The background is white, so they can be read in a dark theme too."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -32,7 +33,7 @@ def note(ax: Axes, at: Point, text: str, **style: Any) -> None:
 def chain(ax: Axes, y: float, steps: Sequence[tuple[float, str, str]]) -> list[Any]:
     """Boxes from left to right, each with an arrow to the next."""
     boxes = [box(ax, (x, y), text, fill) for x, text, fill in steps]
-    for start, end in zip(boxes, boxes[1:], strict=False):
+    for start, end in pairwise(boxes):
         link(ax, start, end)
     return boxes
 
@@ -46,9 +47,7 @@ def decoding(ax: Axes) -> None:
 
 def reranking(ax: Axes) -> None:
     lm, guide = box(ax, (7, 18), "the LM", BLUE), box(ax, (68, 18), "the guide\nscores each", ORANGE)
-    for y, text in zip(
-        (30, 22, 14, 6), ("a bit long.", "a joy to watch.", "about a dog.", "dull."), strict=True
-    ):
+    for y, text in {30: "a bit long.", 22: "a joy to watch.", 14: "about a dog.", 6: "dull."}.items():
         proposal = box(ax, (36, y), f"... was {text}", GREEN if "joy" in text else GREY)
         link(ax, lm, proposal)
         link(ax, proposal, guide)
@@ -56,57 +55,51 @@ def reranking(ax: Axes) -> None:
 
 
 def gedi(ax: Axes) -> None:
-    bayes, result = (
-        box(ax, (66, 14), "Bayes' rule, for\nevery token v", GREEN),
-        box(ax, (91, 24), "weight\nand filter", GREEN),
-    )
+    bayes = box(ax, (66, 14), "Bayes' rule, for\nevery token v", GREEN)
+    result = box(ax, (91, 24), "weight\nand filter", GREEN)
     for y, code in ((20, "negative"), (7, "positive")):
         link(ax, chain(ax, y, [(14, f"{code}: the film was", GREY), (42, "the CC-LM", ORANGE)])[1], bayes)
     link(ax, chain(ax, 32, [(14, "the film was", GREY), (42, "the LM", BLUE)])[1], result)
     link(ax, bayes, result)
     note(ax, (68, 31.5), "p(v | text)")
-    note(ax, (85, 14), "P(c | text + v)", ha="left", position=(79, 15.5))
+    note(ax, (79, 15.5), "P(c | text + v)", ha="left")
     note(ax, (42, 13.5), "two passes", style="italic")
 
 
 def pplm(ax: Axes) -> None:
-    steps = [
-        (11, "the cache,\nH + Δ", GREEN),
-        (36, "the LM\n(frozen)", BLUE),
-        (62, "next-token\ndistribution q", GREY),
-    ]
-    first, *_, last = chain(ax, 24, [*steps, (88, "the attribute\nloss", ORANGE)])
-    link(ax, box(ax, (36, 34), "the last token"), ax.texts[1])
+    steps = [(11, "the cache,\nH + Δ", GREEN), (36, "the LM\n(frozen)", BLUE)]
+    steps += [(62, "next-token\ndistribution q", GREY), (88, "the attribute\nloss", ORANGE)]
+    first, lm, _, last = chain(ax, 24, steps)
+    link(ax, box(ax, (36, 34), "the last token"), lm)
     link(ax, last, first, COLOURS["red"], connectionstyle="arc3,rad=-0.35", lw=2.2)
     note(ax, (50, 5), "the gradient changes Δ, and no weight", color=COLOURS["red"])
 
 
 def mcts(ax: Axes) -> None:
     """The same tree four times. What a phase does is in colour."""
-    titles = ("1. Select", "2. Expand", "3. Roll out, and score", "4. Back up")
-    captions = (
-        "follow the best\nPUCT score",
-        "list the children,\nand visit a new one",
-        "",
-        "add the score to\nthe whole path",
-    )
-    for phase, (title, caption) in enumerate(zip(titles, captions, strict=True)):
+    captions = {
+        "1. Select": "follow the best\nPUCT score",
+        "2. Expand": "list the children,\nand visit a new one",
+        "3. Roll out, and score": "",
+        "4. Back up": "add the score to\nthe whole path",
+    }
+    for phase, (title, caption) in enumerate(captions.items()):
         x, on_path = 12 + 25 * phase, BLUE if phase in (0, 3) else GREY
         note(ax, (x, 35), title, weight="bold")
         note(ax, (x, 3), caption)
         root, fine = box(ax, (x, 29), "was", on_path), box(ax, (x + 5, 21), "fine", on_path)
         link(ax, root, box(ax, (x - 5, 21), "dull"), "#aaaaaa", arrowstyle="-")
-        path = [root, fine, *([box(ax, (x + 5, 13), "but", BLUE if phase != 2 else GREY)] if phase else [])]
-        for step, (upper, lower) in enumerate(zip(path, path[1:], strict=False)):
-            active = phase in (step, 3)
-            style = (
-                {"arrowstyle": "<|-" if phase == 3 else "-|>", "lw": 2.4} if active else {"arrowstyle": "-"}
-            )
-            link(ax, upper, lower, COLOURS["blue"] if active else "#aaaaaa", **style)
+        path = [root, fine]
+        if phase > 0:
+            path.append(box(ax, (x + 5, 13), "but", GREY if phase == 2 else BLUE))
+        for step, (upper, lower) in enumerate(pairwise(path)):
+            if phase in (step, 3):
+                link(ax, upper, lower, COLOURS["blue"], arrowstyle="<|-" if phase == 3 else "-|>", lw=2.4)
+            else:
+                link(ax, upper, lower, "#aaaaaa", arrowstyle="-")
         if phase == 2:
-            link(
-                ax, path[-1], box(ax, (x, 3.5), "... but dull\nguide: 0.05", ORANGE), COLOURS["blue"], ls="--"
-            )
+            scored = box(ax, (x, 3.5), "... but dull\nguide: 0.05", ORANGE)
+            link(ax, path[-1], scored, COLOURS["blue"], ls="--")
 
 
 def _small_tree(ax: Axes, labels: Sequence[str], fills: Sequence[str]) -> None:
@@ -124,9 +117,8 @@ def arrays(ax: Axes) -> None:
     for y, (name, values) in zip((31, 24, 17, 10), rows.items(), strict=True):
         note(ax, (46, y), name, weight="bold")
         for column, (value, fill) in enumerate(zip(values, (*fills, "white"), strict=True)):
-            ax.add_patch(
-                plt.Rectangle((52 + 9.4 * column, y - 3.5), 9.4, 7, facecolor=fill, edgecolor="#777777")
-            )
+            corner = (52 + 9.4 * column, y - 3.5)
+            ax.add_patch(plt.Rectangle(corner, 9.4, 7, facecolor=fill, edgecolor="#777777"))
             note(ax, (56.7 + 9.4 * column, y), str(value))
     note(ax, (72, 2), "one prompt's row of each table; the last column stays empty")
 
@@ -137,10 +129,9 @@ def slots(ax: Axes) -> None:
     note(ax, (70, 33), "one pool of keys and values", weight="bold")
     pool = {0: "the", 1: "film", 2: "was", 41: "dull", 42: "fine", 43: "but"}
     reader = box(ax, (70, 5), 'the node "but" reads five slots, and computes one', GREEN)
-    for i, ((slot, word), fill) in enumerate(
-        zip(pool.items(), (GREY,) * 3 + (ORANGE, BLUE, GREEN), strict=True)
-    ):
-        stored = box(ax, (45 + 10 * i, 24), f"{slot}\n{word}", fill)
+    fills = {41: ORANGE, 42: BLUE, 43: GREEN}
+    for i, (slot, word) in enumerate(pool.items()):
+        stored = box(ax, (45 + 10 * i, 24), f"{slot}\n{word}", fills.get(slot, GREY))
         if slot != 41:
             link(ax, stored, reader)
 

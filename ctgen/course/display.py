@@ -62,17 +62,17 @@ def marked(
     pattern = "|".join(map(re.escape, sorted(facts.values(), key=len, reverse=True)))
 
     def mark(text: str, key: str | None) -> str:
-        return (
-            f'<span style="background-color:rgba({colours[key]},0.3)">{as_html(text)}</span>'
-            if key
-            else as_html(text)
-        )
+        if key is None:
+            return as_html(text)
+        return f'<span style="background-color:rgba({colours[key]},0.3)">{as_html(text)}</span>'
 
     lines = []
     for plan, text, follows in rows:
         pieces = re.split(f"({pattern})", text, flags=re.IGNORECASE)
         written = "".join(mark(piece, key_of.get(piece.lower())) for piece in pieces)
         lines.append([" ".join(mark(key, key) for key in plan), written, "yes" if follows else "no"])
+    header = ["plan", "text", "follows it"]
     if names:
+        header.insert(0, "method")
         lines = [[as_html(name), *line] for name, line in zip(names, lines, strict=True)]
-    return HTML(html_table([*["method"] * bool(names), "plan", "text", "follows it"], lines))
+    return HTML(html_table(header, lines))

@@ -21,13 +21,14 @@ HUB_MODELS = (  # all that the lessons download
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "unitary/toxic-bert",
 )
+FOR_STUDENTS = ("*.ipynb", "*.md")  # and never solutions/answers.md
 MODEL_FILES = ["*.json", "*.txt", "model.safetensors"]
 
 
 def copy_lessons(folder: Path, solutions: bool) -> tuple[list[Path], list[Path]]:
     """Returns the files that were copied, and those that were left because the student's copy differs."""
     copied, kept = [], []
-    for pattern in ("*.ipynb", "*.md", *["solutions/*.ipynb"] * solutions):
+    for pattern in (*FOR_STUDENTS, "solutions/*.ipynb") if solutions else FOR_STUDENTS:
         for original in sorted(paths.NOTEBOOKS.glob(pattern)):
             copy = folder / original.relative_to(paths.NOTEBOOKS)
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,11 @@ class Panel:
 
 
 class Explorer(Panel):
-    def __init__(self, show: Callable[[Any], Any], name: str, values: Sequence[Any], start: Any) -> None:
+    """A slider over `values`. `show(value)` draws figures, or returns a table, or both."""
+
+    def __init__(
+        self, show: Callable[[Any], Any], name: str, values: Sequence[Any], start: Any = None
+    ) -> None:
         self.show = show
         self.slider = ipywidgets.SelectionSlider(
             options=list(values),
@@ -65,12 +69,9 @@ class Explorer(Panel):
         self.view.value = "".join(parts) + (text._repr_html_() if text is not None else "")
 
 
-def explore(show: Callable[[Any], Any], name: str, values: Sequence[Any], start: Any = None) -> Explorer:
-    """A slider over `values`. `show(value)` draws figures, or returns a table, or both."""
-    return Explorer(show, name, values, start)
-
-
 class Reorderer(Panel):
+    """A button for each key, which moves it one place earlier. `show(keys)` returns a table."""
+
     def __init__(self, show: Callable[[tuple[str, ...]], Any], keys: Sequence[str]) -> None:
         self.show, self.keys = show, list(keys)
         self.buttons = [ipywidgets.Button(tooltip="Move this one place earlier") for _ in keys]
@@ -91,13 +92,12 @@ class Reorderer(Panel):
         self.view.value = self.show(tuple(self.keys))._repr_html_()
 
 
-def reorder(show: Callable[[tuple[str, ...]], Any], keys: Sequence[str]) -> Reorderer:
-    """A button for each key, which moves it one place earlier. `show(keys)` returns a table."""
-    return Reorderer(show, keys)
-
-
 class Playground(Panel):
-    def __init__(self, lm: LanguageModel, classifier: Guide, prompt: str, target: str, tokens: int) -> None:
+    """One prompt through the methods of lessons 01 to 08. `lm` is distilgpt2, which the other guides fit."""
+
+    def __init__(
+        self, lm: LanguageModel, classifier: Guide, prompt: str, target: str = "negative", tokens: int = 12
+    ) -> None:
         self.lm, self.tokens, self.judge = lm, tokens, classifier
         self.guide = cache(
             lambda source: classifier if source == classifier.name else ctgen.load_guide(source)
@@ -135,8 +135,4 @@ class Playground(Panel):
             self.button.disabled = False
 
 
-def playground(
-    lm: LanguageModel, classifier: Guide, prompt: str, target: str = "negative", tokens: int = 12
-) -> Playground:
-    """One prompt through the methods of lessons 01 to 08. `lm` is distilgpt2, which the other guides fit."""
-    return Playground(lm, classifier, prompt, target, tokens)
+explore, reorder, playground = Explorer, Reorderer, Playground  # as the lessons call them

@@ -19,6 +19,8 @@ Span = tuple[int, int]  # the first word, and the one after the last
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 ISO_DATE = re.compile(r"(?<![\w/-])(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?![\w/-])")
+# The comma of 1,200, the ending of 15th, and the inner point of U.S.
+IGNORED = re.compile(r"(?<=\d),(?=\d{3})|(?<=\d)(st|nd|rd|th)\b|(?<=\b[a-z])\.(?=[a-z]\b)")
 FILLERS = frozenset(["the", "a", "an", "of", "and", "in", "is", "s"])
 SHORT_FORMS = {"United States": ["US", "USA"], "United Kingdom": ["UK"]}
 ENOUGH = 0.5  # of a value's words, for a loose match
@@ -27,9 +29,7 @@ ENOUGH = 0.5  # of a value's words, for a loose match
 @lru_cache(maxsize=8192)
 def words(text: str) -> Words:
     """Lower case, without accents, punctuation or fillers, and with one spelling for each number."""
-    text = re.sub(
-        r"(?<=\d),(?=\d{3})|(?<=\d)(st|nd|rd|th)\b|(?<=\b[a-z])\.(?=[a-z]\b)", "", anyascii(text).lower()
-    )
+    text = IGNORED.sub("", anyascii(text).lower())
     found = re.findall(r"\d+(?:\.\d+)?|[a-z]+", text)
     tidy = tuple(re.sub(r"^0+(?=\d)|\.0*$|(\.\d*?[1-9])0+$", r"\1", word) for word in found)
     return tuple(word for word in tidy if word not in FILLERS) or tidy

@@ -69,9 +69,8 @@ class Adherence(Guide):
 
     def open(self, reader: Reader) -> Scorer:
         def of_tokens(texts: Texts) -> Tensor:  # decoding would hide the end token
-            scores = [
-                [self.score(reader.lm.decode(row), row[-1] in reader.lm.end_tokens)] for row in texts.tolist()
-            ]
+            lm = reader.lm
+            scores = [[self.score(lm.decode(row), row[-1] in lm.end_tokens)] for row in texts.tolist()]
             return torch.tensor(scores, device=reader.lm.device).log()
 
         return of_tokens
@@ -93,13 +92,13 @@ def steer(generator: Generator, cases: Sequence[Case], method: Method, seed: int
 
 def split(generator: Generator, cases: Sequence[Case]) -> list[str]:
     """Tell each half of a plan by itself, and halve again where that fails. A single fact is re-ranked."""
-    single = [case for case in cases if len(case[1]) == 1]
-    halves = [
-        (record, half)
-        for record, plan in cases
-        if (cut := (len(plan) + 1) // 2) < len(plan)
-        for half in (plan[:cut], plan[cut:])
-    ]
+    single, halves = [], []
+    for record, plan in cases:
+        if len(plan) == 1:
+            single.append((record, plan))
+        else:
+            cut = (len(plan) + 1) // 2
+            halves += [(record, plan[:cut]), (record, plan[cut:])]
     first_tries = generator.write([record for record, _ in halves], [plan for _, plan in halves])
     parts = iter(mend(generator, halves, first_tries, "split"))
     reranked = iter(steer(generator, single, METHODS["rerank"]))

@@ -1,8 +1,9 @@
 """How good a description is: against the references, against the data, and against its plan."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, geometric_mean
+from typing import Any
 
 import sacrebleu
 
@@ -11,11 +12,8 @@ from ctgen.plangen.delexicalise import delexicalise, keeps_values
 from ctgen.plangen.records import Plan, Record, plain
 
 Tokens = Sequence[str]
-BLEU_COUNTS = (
-    *(f"{kind}_{n}" for kind in ("matches", "ngrams") for n in "1234"),
-    "length",
-    "reference_length",
-)
+BLEU_COUNTS = [f"{kind}_{n}" for kind in ("matches", "ngrams") for n in "1234"]
+BLEU_COUNTS += ["length", "reference_length"]
 _BLEU = sacrebleu.BLEU(force=True)
 TINY = 1e-5  # stands for a zero in PARENT's geometric means, as in its authors' code
 
@@ -78,24 +76,20 @@ def parent(text: str, record: Record) -> float:
     table = {token for value in values for token in value}
     table_recall = fmean(common_subsequence(value, written) / len(value) for value in values)
 
-    def supported(gram: Tokens) -> float:
-        return fmean(token in table for token in gram)
+    def supported(grams: Mapping[Any, int]) -> float:
+        """An n-gram counts by the share of its words that the data has."""
+        return sum(count * fmean(token in table for token in gram) for gram, count in grams.items())
 
     def against(reference: Tokens) -> float:
         precisions, recalls = [], []
         for n in range(1, 5):
             ours, theirs = ngrams(written, n), ngrams(reference, n)
-            right = sum(
-                min(count, theirs[g]) + max(0, count - theirs[g]) * supported(g) for g, count in ours.items()
-            )
-            wanted = sum(count * supported(g) for g, count in theirs.items())
+            shared = ours & theirs
+            right = shared.total() + supported(ours - theirs)
             precisions.append(right / ours.total() if ours else 0)
-            recalls.append(
-                sum(count * supported(g) for g, count in (ours & theirs).items()) / wanted if wanted else 1
-            )
-        precision, reference_recall = (
-            geometric_mean(max(x, TINY) for x in each) for each in (precisions, recalls)
-        )
+            recalls.append(supported(shared) / supported(theirs) if supported(theirs) else 1)
+        precision = geometric_mean(max(each, TINY) for each in precisions)
+        reference_recall = geometric_mean(max(each, TINY) for each in recalls)
         recall = math.sqrt(reference_recall * max(table_recall, TINY))
         return 2 * precision * recall / (precision + recall)
 

@@ -92,11 +92,8 @@ class Planner(nn.Module):
         """The record as one sequence, and where each key lies in it."""
         tokens, keys, subject = [self.tokenizer.cls_token_id], [], None
         for slot in record.slots:
-            pieces = [
-                f"{plain(slot.subject)}:" * (slot.subject != subject),
-                f"{spoken(slot.key)} =",
-                f"{plain(slot.value)};",
-            ]
+            opening = f"{plain(slot.subject)}:" if slot.subject != subject else ""
+            pieces = [opening, f"{spoken(slot.key)} =", f"{plain(slot.value)};"]
             before, key, after = self.tokenizer(pieces, add_special_tokens=False, verbose=False)["input_ids"]
             keys.append(slice(len(tokens) + len(before), len(tokens) + len(before) + len(key)))
             tokens, subject = tokens + before + key + after, slot.subject

@@ -32,10 +32,10 @@ class Service:
         self._keep([(number,) for number in range(len(sources))], logits, self.begun)
 
     def __call__(self, texts: list[list[int]]) -> list[dict[int, float]]:
-        cuts = [text.index(self.tokenizer.eos_token_id) + 1 for text in texts]  # the prompt ends with one
-        prefixes = [
-            (self.numbers[tuple(text[:cut])], *text[cut:]) for text, cut in zip(texts, cuts, strict=True)
-        ]
+        prefixes = []
+        for text in texts:
+            cut = text.index(self.tokenizer.eos_token_id) + 1  # the prompt ends with one
+            prefixes.append((self.numbers[tuple(text[:cut])], *text[cut:]))
         self._compute([prefix for prefix in prefixes if len(prefix) < self.room[prefix[0]]])
         # A text that has used up its room must end, whatever the room of the others in its batch.
         return [self.answers.get(prefix, {self.tokenizer.eos_token_id: 0.0}) for prefix in prefixes]
@@ -58,8 +58,7 @@ class Service:
 
     def _keep(self, prefixes: Sequence[Prefix], logits: Tensor, decoding: Decoding) -> None:
         best = logits[:, : self.generator.vocab_size].log_softmax(1).topk(TOP)
-        for prefix, tokens, log_probs in zip(
-            prefixes, best.indices.tolist(), best.values.tolist(), strict=True
-        ):
+        rows = zip(prefixes, best.indices.tolist(), best.values.tolist(), strict=True)
+        for prefix, tokens, log_probs in rows:
             self.answers[prefix] = dict(zip(tokens, log_probs, strict=True))
         self.own.update(zip(prefixes, decoding.newest(), strict=True))

@@ -50,9 +50,8 @@ def train_guide(job: Training, folder: Path, prefixes: bool = True) -> Manifest:
         with torch.no_grad():
             for row in encode(tokenizer, job.splits.validation, context, end=False):
                 text = Texts.from_lists([row], device)
-                opinions.append(
-                    [logits_of(text)[0, -1].tolist(), evidence(table.to(device), text)[0].tolist()]
-                )
+                own, counted = logits_of(text)[0, -1], evidence(table.to(device), text)[0]
+                opinions.append([own.tolist(), counted.tolist()])
         deep, wide = _shares(torch.tensor(opinions), [labels.index(e.label) for e in job.splits.validation])
         tensors = {"weight": deep * head.weight, "bias": deep * head.bias, "table": wide * table}
     save_transformer(model, tokenizer, folder)

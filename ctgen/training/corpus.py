@@ -41,10 +41,11 @@ def deduplicate(examples: Iterable[Example]) -> list[Example]:
     copies = defaultdict(list)
     for example in examples:
         copies[_key(example.text)].append(example)
-    groups = (copies[key] for key in sorted(copies))
-    return [
-        min(group, key=lambda e: (e.text, e.title)) for group in groups if len({e.label for e in group}) == 1
-    ]
+    kept = []
+    for _, group in sorted(copies.items()):
+        if len({example.label for example in group}) == 1:
+            kept.append(min(group, key=lambda example: (example.text, example.title)))
+    return kept
 
 
 def fingerprint(examples: Sequence[Example]) -> str:

@@ -68,7 +68,8 @@ def save_transformer(model: Any, tokenizer: Any, folder: Path) -> None:
 def encode(tokenizer: Any, examples: Sequence[Example], limit: int, end: bool = True) -> list[list[int]]:
     """At most `limit` tokens of each text. Only a text that fits whole gets the end token."""
     rows = tokenizer([example.text for example in examples], verbose=False)["input_ids"]
-    return [(row + [tokenizer.eos_token_id] * end)[:limit] for row in rows]
+    ending = [tokenizer.eos_token_id] if end else []
+    return [(row + ending)[:limit] for row in rows]
 
 
 def train_lm(job: Training, examples: Sequence[Example], folder: Path) -> Manifest:
@@ -112,9 +113,8 @@ class ClassConditioning(nn.Module):
             read = own
             codes, own = [[rivals[o]] for rivals, o in zip(codes, own, strict=True)], [0] * len(own)
         device = self.scale.device
-        texts = as_batch(
-            [code + row for rivals, row in zip(codes, rows, strict=True) for code in rivals], device
-        )
+        coded = [code + row for rivals, row in zip(codes, rows, strict=True) for code in rivals]
+        texts = as_batch(coded, device)
         starts = torch.tensor([len(code) for rivals in codes for code in rivals], device=device)
         states = states_of(self.model, texts)
         sums = log_likelihood(self.model, texts, starts, states).view(len(rows), -1)

@@ -50,7 +50,7 @@ def test_a_solution_was_run_from_top_to_bottom_and_bears_out_its_claims(source):
 
 def test_the_first_cell_installs_only_where_the_course_is_missing(monkeypatch):
     def first_cell(repository):
-        return build.notebook(build.sources()[0], solved=False, repository=repository).cells[1].source
+        return build.FIRST_CELL.replace('REPOSITORY = ""', f"REPOSITORY = {repository!r}")
 
     calls = []
     monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command[1:]))

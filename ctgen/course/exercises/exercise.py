@@ -68,9 +68,8 @@ class Exercise:
     def _difference(self, found: list[Any], expected: list[Any]) -> str:
         """The known mistake that gives the wrong answers `found`, or else the first case that fails."""
         named = next((text for text, wrong in self.mistakes.items() if _same(found, self.answers(wrong))), "")
-        case, ours, theirs = next(
-            x for x in zip(self.cases, expected, found, strict=True) if not _same(*x[1:])
-        )
+        first = next(i for i in range(len(expected)) if not _same(expected[i], found[i]))
+        case, ours, theirs = self.cases[first], expected[first], found[first]
         if theirs is None:
             return "Your function returned nothing. Is a `return` missing?"
         if len(str(ours)) > LONG:  # too much to compare by eye
@@ -98,21 +97,16 @@ def _first_difference(found: Any, expected: Any, place: str) -> str:
 def _kind(value: Any) -> str:
     """What later cells may count on, besides the values."""
     if isinstance(value, torch.Tensor):
-        items = (
-            "floats" if value.is_floating_point() else "booleans" if value.dtype == torch.bool else "integers"
-        )
-        return f"a tensor of {items}"
+        if value.dtype == torch.bool:
+            return "a tensor of booleans"
+        return "a tensor of floats" if value.is_floating_point() else "a tensor of integers"
     if isinstance(value, np.ndarray):
         return "a NumPy array of " + {"b": "booleans", "f": "floats"}.get(value.dtype.kind, "integers")
     if isinstance(value, list | tuple):
         return f"a sequence ({', '.join(dict.fromkeys(map(_kind, value)))})"
-    return (
-        "a plain number"
-        if isinstance(value, int | float | np.number)
-        else "a dict"
-        if isinstance(value, dict)
-        else f"a {type(value).__name__}"
-    )
+    if isinstance(value, int | float | np.number):
+        return "a plain number"
+    return "a dict" if isinstance(value, dict) else f"a {type(value).__name__}"
 
 
 def _place(error: Exception) -> str:
@@ -163,7 +157,7 @@ def _same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, int | float) and isinstance(b, int | float):
         return bool(np.isclose(a, b, rtol=1e-4, atol=1e-5, equal_nan=True))
-    return type(a) is type(b) and a == b or a is b
+    return a is b or (type(a) is type(b) and a == b)
 
 
 def _rounded(value: Any) -> Any:

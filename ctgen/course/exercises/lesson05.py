@@ -16,9 +16,8 @@ def class_loss(sums: Tensor, lengths: Tensor, own: Tensor, scale: float, bias: T
 
 
 def next_posterior(so_far: Tensor, next_log_probs: Tensor, length: int, scale: float, bias: Tensor) -> Tensor:
-    return gedi.code_posterior(so_far[None], next_log_probs[None], so_far.new_tensor([length]), scale, bias)[
-        0
-    ]
+    lengths = so_far.new_tensor([length])
+    return gedi.code_posterior(so_far[None], next_log_probs[None], lengths, scale, bias)[0]
 
 
 def survivors(posterior: Tensor, weighted: Tensor, rho: float, tau: float) -> Tensor:
@@ -30,6 +29,8 @@ def _one_short(posterior: Tensor, weighted: Tensor, rho: float, tau: float) -> T
     return (weighted[order].cumsum(0) <= rho)[order.argsort()] | (posterior >= tau)
 
 
+_LENGTHS = torch.tensor([4, 7, 5])
+_CODES = torch.tensor([0, 1, 1])
 _POSTERIOR = torch.tensor([0.3, 0.7, 0.9, 0.6, 0.85])
 _WEIGHTED = torch.tensor([0.4, 0.25, 0.05, 0.2, 0.1])
 
@@ -75,15 +76,7 @@ _BATCHES = [((noise(4, 3, seed=seed).abs() * 1.99).long(), torch.tensor([0, 1, 1
 EXERCISES = {
     "class_loss": Exercise(
         class_loss,
-        [
-            (
-                3 * noise(3, 2) - 20,
-                torch.tensor([4, 7, 5]),
-                torch.tensor([0, 1, 1]),
-                1.5,
-                torch.tensor([0.2, -0.1]),
-            )
-        ],
+        [(3 * noise(3, 2) - 20, _LENGTHS, _CODES, 1.5, torch.tensor([0.2, -0.1]))],
         {
             "Divide each sum by its text's length.": lambda s, n, *x: class_loss(s, torch.ones_like(n), *x),
             "The scale a is missing.": lambda s, n, own, a, b: class_loss(s, n, own, 1.0, b),

@@ -79,7 +79,7 @@ def train_plangen(
     }
     fingerprint = digest([(record.slots, record.references) for record in records])
     identity = {"data": fingerprint, "data_set": name, "settings": asdict(sizes), "seed": seed}
-    flags = {"preset": preset != "small" and preset, "lm": lm, "classifier": classifier, "seed": seed}
+    flags = {"preset": None if preset == "small" else preset, "lm": lm, "classifier": classifier}
     root = Path(output or cache_folder(name, preset))
-    train_parts(root, recipe, parts, identity, origin_of(name, data, **flags))
+    train_parts(root, recipe, parts, identity, origin_of(name, data, **flags, seed=seed))
     return root
