@@ -123,12 +123,6 @@ def run_notebook(path: Path, name: str, seconds: int) -> Marks:
         return marks
 
 
-def mark(path: Path, seconds: int) -> tuple[str, set[str]]:
-    """How the run ended, and the exercises that had passed by then."""
-    marks = run_notebook(path, path.name, seconds)
-    return marks.status, marks.passed
-
-
 def feedback(notebooks: list[Marks]) -> str:
     lines = []
     for marks in notebooks:

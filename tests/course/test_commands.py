@@ -150,7 +150,8 @@ def test_the_marker_keeps_no_output(monkeypatch):
         lambda self, run=marking._Client.execute, **options: clients.append(self) or run(self, **options),
     )
     submit("a.ipynb", "for i in range(200): print(i); display(i)", "check()")
-    assert marking.mark(Path("handed in/a.ipynb"), 60) == ("ran with errors", set())
+    marks = marking.run_notebook(Path("handed in/a.ipynb"), "a.ipynb", 60)
+    assert (marks.status, marks.passed) == ("ran with errors", set())
     assert not any(cell.outputs for cell in clients[0].nb.cells)
 
 
