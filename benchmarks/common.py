@@ -21,10 +21,11 @@ from ctgen.result import Result
 LABELS = ("negative", "positive")
 
 
-def options(description: str | None) -> argparse.ArgumentParser:
+def options(description: str | None, device: bool = True) -> argparse.ArgumentParser:
     keep_freed_memory()
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--device", help="default: cuda if present")
+    if device:
+        parser.add_argument("--device", help="default: cuda if present")
     parser.add_argument("--output", type=Path, help="also write the rows here, as JSON")
     return parser
 

@@ -16,7 +16,7 @@ import ctgen
 from ctgen import course
 from ctgen.course import project
 from ctgen.files import paths
-from ctgen.methods.mcts.stopping import Rollouts
+from ctgen.methods.mcts.rules import Rollouts
 
 SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"
 

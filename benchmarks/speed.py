@@ -1,80 +1,88 @@
-"""The engine against the plain search, on distilgpt2 and SST-2 DistilBERT in float32.
+"""The search's seconds and peak memory, beside other versions of it. Exits with 1 if their tokens differ.
 
-Exits with status 1 if their tokens differ.
+python -m benchmarks.speed                              the table of docs/search.md
+python -m benchmarks.speed --against DIR                beside the ctgen of another checkout
+python -m benchmarks.speed --jobs small-8 --rounds 3    the median of three runs of one job
 """
 
+import json
+import os
+import subprocess
 import sys
-from unittest import mock
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
 
-import torch
-from torch.profiler import ProfilerActivity, profile
-
-import ctgen
-from benchmarks.common import Record, options, timed
-from benchmarks.plain import PlainMCTS
-from ctgen.backend import hub, kernels
+from benchmarks.common import Record, options
 from ctgen.backend.devices import pick_device
-from ctgen.guides.classifier import Classifier
-from ctgen.loading import DEFAULT_GUIDE, DEFAULT_LM
-from ctgen.models.transformer import TransformerLM
 
-PRODUCTS = ("mkldnn::_linear_pointwise", "aten::addmm", "aten::mm", "aten::bmm")
+ROOT = Path(__file__).parents[1]
 
 
-def pretrained(device: torch.device) -> tuple[TransformerLM, Classifier]:
-    """As transformers loads them, without ctgen's faster layers."""
-    lm, guide = hub.load_causal_lm(DEFAULT_LM), hub.load_classifier(DEFAULT_GUIDE)
-    return (
-        TransformerLM(lm.requires_grad_(False).to(device), hub.load_tokenizer(DEFAULT_LM)),
-        Classifier(guide.requires_grad_(False).to(device), hub.load_tokenizer(DEFAULT_GUIDE)),
-    )
+@dataclass(frozen=True)
+class Job:
+    models: str  # "small" for amazon's, or else the guide of distilgpt2
+    prompts: int
+    batch: int
+    tokens: int
+    versions: tuple[str, ...]  # to time beside the engine
+    rollout: int | str = 0
+    plus: bool = False
+    threads: int | None = None
 
 
-def share_in_products(
-    lm: TransformerLM, guide: Classifier, method: ctgen.PPLMCTS, batch: int, tokens: int
-) -> float:
-    """The time in matrix products over the wall time of a profiled run. Profiling lowers it a little."""
-    cuda = lm.device.type == "cuda"
-    with profile(activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * cuda) as profiler:
-        seconds = timed(lm, guide, method, batch, tokens, batch, warm_up=False).seconds
-    events = [event for event in profiler.key_averages() if event.key in PRODUCTS]
-    return round(sum(e.device_time_total if cuda else e.cpu_time_total for e in events) / 1e6 / seconds, 2)
+LESSON = "lesson 08"
+JOBS = {
+    "distilbert-1": Job("distilbert", 2, 1, 20, ("plain", LESSON, "without guesses", "without oneDNN")),
+    "distilbert-8": Job("distilbert", 8, 8, 12, ("plain", LESSON, "without oneDNN")),
+    "distilbert-256": Job("distilbert", 256, 256, 2, ()),
+    "plus-1": Job("sentiment-distilled", 3, 1, 20, (), plus=True),
+    "small-1": Job("small", 6, 1, 20, (LESSON, "without guesses")),
+    "small-8": Job("small", 24, 8, 20, (LESSON, "without waiting")),
+    "small-256": Job("small", 256, 256, 20, (LESSON, "without GPT-2 step")),
+    "ten-8": Job("small", 16, 8, 20, (LESSON, "without spare slots", "without waiting"), rollout=10),
+    "none-32": Job("small", 200, 32, 20, (), threads=1),
+    "ten-32": Job("small", 200, 32, 20, ("without waiting",), rollout=10, threads=1),
+    "adaptive-32": Job("small", 200, 32, 20, ("without waiting",), rollout="adaptive", threads=1),
+}
+
+
+def timed(job: Job, version: str, checkout: Path) -> dict[str, Any]:
+    command = [sys.executable, str(ROOT / "benchmarks/job.py"), json.dumps(asdict(job)), version]
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout)
 
 
 def main() -> int:
-    parser = options(__doc__)
-    parser.add_argument("--batch", type=int, default=8, help="prompts, all in one batch")
-    parser.add_argument("--tokens", type=int, default=16)
-    parser.add_argument("--iterations", type=int, default=50)
-    parser.add_argument("--details", action="store_true", help="also two searches in between, and a profile")
-    parser.add_argument("--head", action="store_true", help="also the engine with sentiment-head")
+    parser = options(__doc__, device=False)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--against", type=Path, help="a checkout to time, in place of the other versions")
+    parser.add_argument("--rounds", type=int, default=1)
     args = parser.parse_args()
-    device, size = pick_device(args.device), (args.batch, args.tokens, args.batch)
-    record = Record(args.output, device)
-    lm, guide = pretrained(device)
-    settings = {"iterations": args.iterations, "repetition_penalty": 1.0}
-    plain, engine = PlainMCTS(**settings), ctgen.PPLMCTS(**settings)
-
-    runs = {"plain": timed(lm, guide, plain, *size)}
-    kernels.tune(lm.model)
-    kernels.tune(guide.model)
-    if args.details:
-        runs["plain, tuned layers"] = timed(lm, guide, plain, *size)
-        with mock.patch.object(lm, "cheap_rows", 1), mock.patch.object(guide, "cheap_rows", 1):
-            runs["engine, no scoring ahead"] = timed(lm, guide, engine, *size)
-    runs["engine"] = timed(lm, guide, engine, *size)
-    agree = all(run.tokens == runs["plain"].tokens for run in runs.values())
-    if args.head:
-        runs["engine, head"] = timed(lm, ctgen.load_guide("sentiment-head", device=device), engine, *size)
-
-    for name, run in runs.items():
-        row = {"search": name, "batch": args.batch, "tokens": args.tokens, **run.figures()}
-        row |= {"speed_up": round(runs["plain"].seconds / run.seconds, 1)}
-        row |= {"same_tokens": run.tokens == runs["plain"].tokens}
-        if args.details and name == "engine":
-            row["share_in_products"] = share_in_products(lm, guide, engine, args.batch, args.tokens)
-        record.add(**row)
-    return 0 if agree else 1
+    if args.rounds < 1 or (args.against and not (args.against / "ctgen").is_dir()):
+        parser.error("--rounds must be 1 or more, and --against a folder that holds ctgen")
+    record = Record(args.output, pick_device())
+    for name in args.jobs:
+        job = JOBS[name]
+        others = {"against": args.against} if args.against else dict.fromkeys(job.versions, ROOT)
+        versions = {"engine": ROOT} | others
+        rounds = []
+        for _ in range(args.rounds):  # in turns, so that a change in the machine's speed touches all versions
+            rounds.append({version: timed(job, version, folder) for version, folder in versions.items()})
+        seconds = {version: median(runs[version]["seconds"] for runs in rounds) for version in versions}
+        for version, run in rounds[0].items():
+            pairs = zip(run["tokens"], rounds[0]["engine"]["tokens"], strict=True)
+            record.add(
+                job=name,
+                version=version,
+                seconds=round(seconds[version], 2),
+                times_the_engine=round(seconds[version] / seconds["engine"], 2),
+                megabytes=max(runs[version]["megabytes"] for runs in rounds),
+                other_texts=sum(ours != theirs for ours, theirs in pairs),
+            )
+    return int(any(row["other_texts"] for row in record.rows))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import ctgen
-from ctgen.backend import devices
+from ctgen.backend import room
 from tests import tiny
 
 
@@ -51,7 +51,7 @@ def test_cuda_is_the_default_and_gets_no_layer_that_was_written_for_a_cpu(cuda, 
 def test_work_that_does_not_fit_is_measured_against_the_gpus_memory(cuda, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, 0))
     with pytest.raises(ctgen.CtgenError, match="is free on cuda:0"):
-        devices.check_memory(10**9, cuda, "the tree", "use a smaller batch")
+        room.check_memory(10**9, cuda, "the tree", "use a smaller batch")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")

@@ -77,6 +77,8 @@ def test_a_full_memory_in_the_caches_trial_is_named_and_leaves_the_cache_on():
 @pytest.mark.skipif(not kernels.can_pack(), reason="this CPU uses PyTorch's own layers")
 @pytest.mark.parametrize("cause", ["asked for", "operator gone", "operator changed"])
 def test_stock_layers_take_over_and_write_the_same_tokens(cause, monkeypatch):
+    monkeypatch.setattr(kernels, "LARGE", 0)
+
     def run():
         lm = tiny.lm()
         packed = any(isinstance(module, kernels.PackedLinear) for module in lm.model.modules())
@@ -125,6 +127,7 @@ def test_a_left_to_right_guide_costs_one_token_a_node_and_a_head_shares_it(share
     lm = tiny.lm()
     guide = tiny.head(lm if shared else tiny.lm(seed=3))
     seen = count_tokens(guide.backbone)
+    lm.cheap_rows = guide.cheap_rows = 1  # no guesses
     [result] = ctgen.generate(lm, guide, "a b c", "good", ctgen.PPLMCTS(iterations=20), max_new_tokens=6)
     assert 6 < sum(seen[:-1]) <= result.guide_evals + 3  # the last pass scores the result
 
@@ -263,7 +266,6 @@ def test_tempering_divides_the_log_odds_whether_or_not_labels_compete(p, tempera
         assert guide(["a"])[0, 0].item() == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.skipif(not kernels.can_pack(), reason="needs an x86 CPU")
 def test_gpt2_reads_its_cache_in_place_and_long_texts_still_go_as_a_block():
     lm = tiny.lm()
     texts = Texts.from_lists([[2 + i % 20 for i in range(40)], [4, 5, 6]], lm.device, room=1)

@@ -4,15 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-import torch
 import transformers
 
 import ctgen
 from ctgen import course
 from ctgen.files.fingerprints import fingerprint
-from ctgen.generation import Run
-from ctgen.methods.mcts.search import IDLE
-from ctgen.methods.mcts.tree import texts_of
 from ctgen.models.transformer import TransformerLM
 from tests import tiny
 
@@ -32,26 +28,26 @@ def test_same_tokens_and_root_visits_as_the_authors(distilgpt2, sst2, values):
     """Their tree has no length limit, so ours gets one that no simulation can reach, and is stopped early."""
     cases, options = GROUPS[values], dict(zip(SETTINGS, values, strict=True)) | REFERENCE["settings"]
     prompts, targets = ([case[name] for case in cases] for name in ("prompt", "target"))
-    starts, lengths = distilgpt2.texts(prompts).lengths, torch.tensor([len(c["token_ids"]) for c in cases])
+    lengths = [len(case["token_ids"]) for case in cases]
 
-    def search_for(tokens, **more):
-        method, limit = ctgen.PPLMCTS(**options, **more), int(lengths.max()) + options["iterations"]
-        search = method.search(Run(distilgpt2, sst2, prompts, targets, method, limit, 0, len(cases)).job)
-        search.start(rows)
-        while (writing := written(search).lengths < starts + tokens).any():
-            search.phase[~writing] = IDLE
-            search.step()
-        return search
+    def written(lengths, **more):
+        class Stopped(ctgen.Search):
+            def emit(self, rows):
+                yield from super().emit(rows)
+                for row in rows:
+                    if len(row.continuation().token_ids) >= lengths[row.memory.number]:
+                        yield row.memory.number, self.rows.pop(row.number).continuation()
 
-    def written(search):
-        return texts_of(search.tree, rows, search.tree.root)
+        method = ctgen.PPLMCTS(search=Stopped, **options, **more)
+        return ctgen.generate(distilgpt2, sst2, prompts, targets, method, max_new_tokens=limit)
 
-    rows = torch.arange(len(cases))
-    texts, trees = written(search_for(lengths)).tolist(), search_for(1, return_trees=True).history
-    for case, text, start, [root] in zip(cases, texts, starts.tolist(), trees, strict=True):
-        assert text[start:] == case["token_ids"]
+    limit = max(lengths) + options["iterations"]
+    firsts = written([1] * len(cases), return_trees=True)
+    for case, result, first in zip(cases, written(lengths), firsts, strict=True):
+        tokens, root = result.token_ids[: len(case["token_ids"])], first.trees[0]
+        assert tokens == case["token_ids"]
         whole_characters = case["continuation"].rstrip("\ufffd")  # theirs may end in half of one
-        assert distilgpt2.continuation(text[:start], text[start:]) == whole_characters
+        assert distilgpt2.continuation(distilgpt2.encode(case["prompt"]), tokens) == whole_characters
         assert {str(c.token): c.visits for c in root.children if c.visits} == case["first_root_visits"]
 
 

@@ -12,6 +12,7 @@ from scipy import stats
 
 import ctgen
 from ctgen.generation import Run
+from ctgen.methods.mcts.models.memory import GUESS_SLOTS
 from tests import tiny
 
 
@@ -83,7 +84,7 @@ def test_engine_equals_textbook_on_toy_models(options, prompts, seed, length, ba
     assert tiny.tokens(quick) == tiny.tokens(with_trees) == tiny.tokens(textbook)
     assert quick == run(ctgen.PPLMCTS(**options), batch_size=1)  # the counts of evaluations too
     for found, expected in zip(with_trees, textbook, strict=True):
-        assert found.lm_evals <= expected.lm_evals and found.guide_evals <= expected.guide_evals
+        assert (found.lm_evals, found.guide_evals) == (expected.lm_evals, expected.guide_evals)
         assert 0 not in found.token_ids[:-1] and (len(found.token_ids) == length or found.token_ids[-1] == 0)
         for ours, theirs in zip(found.trees, expected.trees, strict=True):
             assert_same_tree(ours, theirs)
@@ -164,22 +165,21 @@ def test_enough_simulations_find_the_best_text_where_greedy_guidance_does_not(al
 
 
 def rolled_texts(lm, limit, count, **options):
-    """The texts that the guide sees in one simulation from "b", with one child, and the roots' scores."""
-    seen = []
+    """The roll-outs of one simulation from "b", with one child, and their scores."""
+    method = ctgen.PPLMCTS(iterations=1, children=1, alpha=0, repetition_penalty=1, **options)
+    first = []
 
-    class Watching(ctgen.ExactGuide):
-        def open(self, reader):
-            return lambda texts: seen.extend(texts.tolist()) or torch.zeros(len(texts), 1)
+    class OneToken(ctgen.Search):
+        def score(self, leaf):
+            first.append((leaf.rollouts[0].text[2:], super().score(leaf)))
+            return first[-1][1]
 
-    method = ctgen.PPLMCTS(
-        iterations=1, children=1, alpha=0, repetition_penalty=1, return_trees=True, **options
-    )
-    guide = Watching(lm, ctgen.load_guide(tiny.hashed, labels=["x"]), 9)
-    search = method.search(Run(lm, guide, ["b"] * count, "x", method, limit + 1, range(count), count).job)
-    search.start(torch.arange(count))
-    while not all(search.history):
-        search.step()
-    return [tuple(text[2:]) for text in seen[:count]], [trees[0].value_sum for trees in search.history]
+        def emit(self, rows):
+            return ((row.memory.number, self.rows.pop(row.number).continuation()) for row in rows)
+
+    sizes = {"max_new_tokens": limit + 1, "seed": range(count), "batch_size": count}
+    ctgen.generate(lm, tiny.hashed, ["b"] * count, None, replace(method, search=OneToken), **sizes)
+    return [text for text, _ in first], [score for _, score in first]
 
 
 def test_sampled_roll_outs_follow_the_lm():
@@ -221,11 +221,11 @@ def test_memory_follows_the_batch_and_not_the_job():
     lm, method = tiny.lm(), ctgen.PPLMCTS(iterations=5)
 
     def size(prompts):
-        search = method.search(Run(lm, tiny.hashed, ["a b"] * prompts, None, method, 4, 0, 2).job)
+        search = ctgen.Search(method, Run(lm, tiny.hashed, ["a b"] * prompts, None, method, 4, 0, 2).job)
         assert len(list(search.run())) == prompts
-        return search.reader.cache.nbytes, search.tree.visits.shape
+        return search.models.reader.cache.nbytes, search.tree.visits.shape
 
-    assert size(2) == size(20) == ((2 * (6 + 7) + 1) * lm.slot_bytes(), (2, 7))
+    assert size(2) == size(20) == ((2 * (6 + 7 + GUESS_SLOTS) + 1) * lm.slot_bytes(), (2, 7))
 
 
 @pytest.mark.parametrize(

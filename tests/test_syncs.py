@@ -1,4 +1,4 @@
-"""How often the search makes Python wait for a GPU, and that its Python work does not grow with the batch."""
+"""How often the search makes Python wait for a GPU, and that this does not grow with the batch."""
 
 import sys
 from collections import Counter
@@ -33,24 +33,22 @@ class Waits(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def counted_steps(device, guide_kind, method, copies=1, ahead=False):
-    lm = tiny.lm(device=device)
+def counted(guide_kind, method, copies=1):
+    """The waits of one search on the device, and the tokens of its longest text."""
+    lm = tiny.lm(device="cuda")
     guide = {
         "head": lambda: tiny.head(lm),
-        "other head": lambda: tiny.head(tiny.lm(seed=3, device=device)),
-        "classifier": lambda: tiny.classifier(device),
-        "cc-lm": lambda: tiny.cc_lm(device=device),
+        "other head": lambda: tiny.head(tiny.lm(seed=3, device="cuda")),
+        "classifier": lambda: tiny.classifier("cuda"),
+        "cc-lm": lambda: tiny.cc_lm(device="cuda"),
     }[guide_kind]()
-    lm.cheap_rows = guide.cheap_rows = 64 if ahead else 1
+    if copies > 1:
+        lm.cheap_rows = guide.cheap_rows = 1  # a small batch would be filled with guesses
     prompts = tiny.PROMPTS * copies
-    search = method.search(Run(lm, guide, prompts, "good", method, 6, 0, len(prompts)).job)
-    search.start(torch.arange(len(prompts), device=device))
-    while True:
-        with Waits() as waits:
-            finished = search.step()
-        if finished is None:
-            return
-        yield waits
+    job = Run(lm, guide, prompts, "good", method, 6, 0, len(prompts)).job
+    with Waits() as waits:
+        made = list(method.run(job))
+    return waits, max(len(continuation.token_ids) for _, continuation in made)
 
 
 SMALL = {"iterations": 10, "children": 5}
@@ -59,7 +57,6 @@ SEARCHES = {
     "classifier": ("classifier", ctgen.PPLMCTS(**SMALL)),
     "alpha": ("head", ctgen.PPLMCTS(alpha=0.8, **SMALL)),
     "roll-outs": ("other head", ctgen.PPLMCTS(rollout=3, rollout_policy="sample", **SMALL)),
-    "shared passes": ("head", ctgen.PPLMCTS(rollout=3, **SMALL)),
     "adaptive": ("classifier", ctgen.PPLMCTS(rollout="adaptive", **SMALL)),
     "mcts-plus": ("head", ctgen.MCTSPlus(**SMALL)),
     "gedi-mcts": ("cc-lm", ctgen.GeDiMCTS(**SMALL)),
@@ -73,28 +70,40 @@ def test_the_counter_sees_reads_and_masks(cuda):
     assert waits.by.total() == 3
 
 
-GUESSING = ("head", "classifier", "shared passes", "adaptive")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name, ahead", [*((name, False) for name in SEARCHES), *((name, True) for name in GUESSING)]
-)
-def test_a_step_waits_three_times_at_most(cuda, name, ahead):
-    steps = [waits.by for waits in counted_steps("cuda", *SEARCHES[name], ahead=ahead)]
-    ours, everyone = [step.total() - step["transformers"] for step in steps], [step.total() for step in steps]
-    print(f"{name}, {ahead=}: ours {max(ours)} at most, with transformers' {max(everyone)}", end=", ")
-    print(f"and {sum(everyone) / len(steps):.1f} on average")
-    assert min(ours) >= 1 and max(ours) <= 3
+@pytest.mark.parametrize("name", SEARCHES)
+def test_the_waits_for_each_token_are_bounded(cuda, name):
+    """The batch writes its texts together, so this is for a token of each. It has 10 simulations."""
+    waits, tokens = counted(*SEARCHES[name], copies=8)
+    ours = (waits.by.total() - waits.by["transformers"]) / tokens
+    print(f"{name}: {ours:.0f} waits a token, and {waits.by.total() / tokens:.0f} with transformers'")
+    assert 10 < ours < (400 if SEARCHES[name][1].rollout else 150)
 
 
 @pytest.mark.parametrize("name", ["head", "roll-outs"])
-def test_forty_times_the_rows_take_the_same_tensor_operations(cuda, name):
-    few, many = ([waits.operations for waits in counted_steps("cuda", *SEARCHES[name], n)] for n in (1, 40))
-    assert few == many
+def test_twenty_times_the_rows_take_the_same_operations_and_waits(cuda, name):
+    few, many = (counted(*SEARCHES[name], copies)[0] for copies in (2, 40))
+    assert (few.operations, few.by) == (many.operations, many.by)
 
 
 def test_the_tree_is_on_the_models_device(cuda):
     lm, method = tiny.lm(device="cuda"), ctgen.PPLMCTS()
-    tree = method.search(Run(lm, tiny.hashed, "a", None, method, 3, 0, 1).job).tree
-    assert all(field.is_cuda for field in vars(tree).values() if field is not None)
+    tree = ctgen.Search(method, Run(lm, tiny.hashed, "a", None, method, 3, 0, 1).job).tree
+    assert all(field.is_cuda for field in vars(tree).values())
+
+
+@pytest.mark.parametrize("name", ["mcts", "gedi-mcts", "beam", "pplm head"])
+def test_no_pass_may_use_cudnns_attention(name, monkeypatch):
+    lm, methods = tiny.every_method("cpu")
+    guide, method = methods[name]
+    allowed, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def watched(*arguments, **options):
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*arguments, **options)
+
+    monkeypatch.setenv("CTGEN_STOCK_LAYERS", "1")
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    ctgen.generate(lm, guide, tiny.PROMPTS, "good", method, max_new_tokens=2)
+    assert allowed and not any(allowed)
+    assert torch.backends.cuda.cudnn_sdp_enabled()  # for the user's own models

@@ -1,10 +1,12 @@
-"""Choosing a device, and refusing work that would not fit on it."""
+"""Choosing a device, and setting it up for a search."""
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ctgen.errors import CtgenError, first_line
 
@@ -28,19 +30,11 @@ def precise(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + reusable
-    return psutil.virtual_memory().available
-
-
-def check_memory(needed: int, device: torch.device, what: str, remedy: str) -> None:
-    if needed > (free := free_memory(device)):
-        raise CtgenError(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free "
-            f"on {device}; {remedy}"
-        )
+@contextmanager
+def steady_attention() -> Iterator[None]:
+    """Attention without cuDNN, which plans anew for every shape. Most passes have a new one."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        yield
 
 
 def keep_freed_memory() -> None:

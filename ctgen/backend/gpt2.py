@@ -8,6 +8,7 @@ Other architectures, and GPUs, go through transformers' own forward pass.
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +17,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from ctgen.backend.kernels import PackedLinear
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, reading: Reading) -> T
     return sums / torch.segment_reduce(weights, "sum", offsets=reading.offsets, unsafe=True)[:, None]
 
 
+@torch.inference_mode()
 def step(
     body: Any, pools: Sequence[Sequence[Tensor]], tokens: Tensor, positions: Tensor, slots: Tensor
 ) -> Tensor:
@@ -75,7 +75,7 @@ def step(
         q, keys[own], values[own] = block.attn.c_attn(block.ln_1(x)).view(-1, 3, heads, width).unbind(1)
         mixed = attend((q * width**-0.5).flatten(0, 1), keys.flatten(0, 1), values.flatten(0, 1), reading)
         x += block.attn.c_proj(mixed.view_as(x))
-        x += block.mlp.c_proj(block.mlp.c_fc.with_gelu(block.ln_2(x)))
+        x += block.mlp.c_proj(block.mlp.act(block.mlp.c_fc(block.ln_2(x))))
     return body.ln_f(x)
 
 
@@ -92,14 +92,13 @@ def _works() -> bool:
 
 
 def applies_to(body: Any) -> bool:
-    """Whether `step` computes what `body` does. Packed layers mean an x86 CPU, and no adapter in between."""
+    """Whether `step` computes what `body` does."""
     config = body.config
     return (
         config.model_type == "gpt2"
-        and config.activation_function in ("gelu_new", "gelu_pytorch_tanh")
         and config.scale_attn_weights
         and not config.scale_attn_by_inverse_layer_idx
-        and all(isinstance(block.mlp.c_fc, PackedLinear) for block in body.h)
+        and not os.environ.get("CTGEN_STOCK_LAYERS")
         and (body.device.type, body.dtype) == ("cpu", torch.float32)
         and _works()
     )

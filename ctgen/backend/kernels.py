@@ -2,7 +2,8 @@
 
 A search multiplies a few rows at a time by the same weights, thousands of times. PyTorch's default
 rearranges the weights for the processor on every product. oneDNN, which ships inside PyTorch, lets us do
-that once. The price is a second copy of the weights, so large models are left alone.
+that once. The price is a second copy of the weights, so the largest models are left
+alone. So are small ones, for which a call to oneDNN costs more than it saves.
 """
 
 import os
@@ -16,16 +17,14 @@ from transformers.pytorch_utils import Conv1D
 
 MAX_PARAMETERS = 500_000_000
 LARGE = 20_000_000  # parameters that no longer fit in a processor's cache
-SMALL_MODEL_ROWS = 128  # their arithmetic takes about as long as the Python of a small model's pass
 
 
 def _pack(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 32)
 
 
-def _multiply(x: Tensor, packed: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
-    activation, approximation = ("gelu", "tanh") if gelu else ("none", "")
-    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, activation, [], approximation)
+def _multiply(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
 
 
 def can_pack() -> bool:
@@ -37,11 +36,10 @@ def can_pack() -> bool:
         return False
     x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3).sin()
     try:
-        found = [_multiply(x, _pack(x), x[:, 0].clone(), gelu) for gelu in (False, True)]
+        found = _multiply(x, _pack(x), x[:, 0].clone())
     except (AttributeError, RuntimeError, TypeError):
         return False
-    expected = x @ x.T + x[:, 0]
-    return torch.allclose(torch.cat(found), torch.cat([expected, nn.GELU("tanh")(expected)]), atol=1e-6)
+    return torch.allclose(found, x @ x.T + x[:, 0], atol=1e-6)
 
 
 class _FrozenProduct(torch.autograd.Function):
@@ -83,10 +81,6 @@ class PackedLinear(nn.Module):
             return _FrozenProduct.apply(x, self, False)
         return _multiply(x, self.packed(transposed=False), self.bias)
 
-    def with_gelu(self, x: Tensor) -> Tensor:
-        """This layer and GPT-2's activation as one operation, with no gradient."""
-        return _multiply(x, self.packed(transposed=False), self.bias, gelu=True)
-
 
 def mean_embedding(model: Any, probs: Tensor) -> Tensor:
     """probs @ embeddings: [M, V] -> [M, width]. A tied output layer has that table packed already."""
@@ -113,15 +107,15 @@ def cheap_rows(model: Any, whole_texts: bool = False) -> int:
     if model.device.type != "cpu":
         return 64
     if sum(weight.numel() for weight in model.parameters()) < LARGE:
-        return 1 if whole_texts else SMALL_MODEL_ROWS
-    return 8 if whole_texts else 16
+        return 1 if whole_texts else 32
+    return 4 if whole_texts else 16
 
 
 def tune(model: nn.Module) -> None:
     """Swap in the faster layers, where they apply."""
     fuse_gelu(model)
     weights = list(model.parameters())
-    fits = sum(weight.numel() for weight in weights) <= MAX_PARAMETERS
+    fits = LARGE <= sum(weight.numel() for weight in weights) <= MAX_PARAMETERS
     if fits and weights[0].is_cpu and weights[0].dtype == torch.float32 and can_pack():
         for name, module in list(model.named_modules()):
             if type(module) in (nn.Linear, Conv1D):

@@ -15,7 +15,8 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, EncoderDecoderCache
 
-from ctgen.backend.cache import as_cache, as_past, cache_argument
+from ctgen.backend.devices import steady_attention
+from ctgen.backend.past import as_cache, as_past, cache_argument
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Decoding:
         states = model.get_encoder()(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         return cls(model, states, attention_mask, EncoderDecoderCache(DynamicCache(), DynamicCache()))
 
+    @steady_attention()
     def step(self, tokens: Sequence[int]) -> Tensor:
         """Add one token to each text, and give the logits of the next: [M, V]."""
         if self.written_mask is not None:

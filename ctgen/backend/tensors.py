@@ -1,15 +1,19 @@
-"""Two operations of the search's inner loop, written for speed."""
+"""Operations of the search's inner loop, written for speed."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
-def rows_by(keys: Tensor, count: int) -> tuple[Tensor, ...]:
-    """The rows whose key is 0, those whose key is 1, and so on below `count`. It waits once for a GPU."""
-    sizes = (keys == torch.arange(count, device=keys.device)[:, None]).sum(1)
-    return keys.argsort(stable=True).split(sizes.tolist())
+def padded(rows: Sequence[Sequence[int]], width: int, device: torch.device) -> Tensor:
+    """[rows, width], with zeros after each row's end. NumPy reads lists much faster than torch does."""
+    table = np.zeros((len(rows), width), dtype=np.int64)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return torch.as_tensor(table, device=device)
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -12,11 +12,11 @@ from ctgen.experiments.trials import Cell, Trial
 from ctgen.methods.base import Method
 from ctgen.methods.gedi import GeDi
 from ctgen.methods.mcts.method import PPLMCTS
+from ctgen.methods.mcts.rules import Threshold
 from ctgen.methods.mcts.selection import puct
-from ctgen.methods.mcts.stopping import Threshold
-from ctgen.methods.mcts.variants.gedi_inside import GeDiMCTS
+from ctgen.methods.mcts.variants.gedi import GeDiMCTS
 from ctgen.methods.mcts.variants.plus import MCTSPlus
-from ctgen.methods.mcts.variants.rules import Halving, Tilted, optimistic_puct
+from ctgen.methods.mcts.variants.selections import Halving, Tilted, optimistic_puct
 from ctgen.methods.rerank import Rerank
 from ctgen.methods.smc import SMC
 

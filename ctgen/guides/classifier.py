@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ctgen.backend.devices import steady_attention
 from ctgen.backend.kernels import cheap_rows
 from ctgen.errors import CtgenError
 from ctgen.models.guide import Guide
@@ -81,6 +82,7 @@ class Classifier(Guide):
             )
 
     @torch.no_grad()
+    @steady_attention()
     def log_probs(self, texts: Sequence[str]) -> Tensor:
         device, pad = self.model.device, self.pad
         logits = torch.empty(len(texts), len(self.labels), device=device)

@@ -21,7 +21,7 @@ METHODS = {
     "fudge": Listing("fudge", "FUDGE"),
     "cc-lm": Listing("cclm", "CCLM", "sentiment-cc-lm", "cc-lm-classloss"),
     "gedi": Listing("gedi", "GeDi", "sentiment-cc-lm", "cc-lm-classloss"),
-    "gedi-mcts": Listing("mcts.variants.gedi_inside", "GeDiMCTS", "sentiment-cc-lm", "cc-lm-classloss"),
+    "gedi-mcts": Listing("mcts.variants.gedi", "GeDiMCTS", "sentiment-cc-lm", "cc-lm-classloss"),
     "smc": Listing("smc", "SMC"),
     "pplm": Listing("pplm", "PPLM", "sentiment-head", "head"),
 }

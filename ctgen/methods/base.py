@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, ClassVar
 import torch
 from torch import Tensor
 
-from ctgen.backend.devices import check_memory
+from ctgen.backend.room import check_memory
 from ctgen.errors import CtgenError
 from ctgen.models.ending import new_text, would_end
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
-from ctgen.models.origin import Ending, Origin, Prompt
+from ctgen.models.origin import Ending, Origin, Prompt, needs_origin
 from ctgen.models.texts import Texts
 
 if TYPE_CHECKING:
@@ -61,12 +61,14 @@ class Job:
     @cached_property
     def origin(self) -> Origin | None:
         """With a row for each request, unless the job needs none."""
-        plain = not any(each.templated or each.reads != "text" for each in self.sources)
-        return (
-            None
-            if plain and self.ending == Ending()
-            else Origin.of(self.sources, self.ending, self.lm.device)
-        )
+        if any(needs_origin(prompt, self.ending) for prompt in self.sources):
+            return Origin.of(self.sources, self.ending, self.lm.device)
+        return None
+
+    @cached_property
+    def longest_text(self) -> int:
+        """The most tokens that a text can have, with its prompt."""
+        return max(len(request.prompt) for request in self.requests) + self.max_new_tokens
 
     def text(self, number: int, tokens: Sequence[int]) -> str:
         """What the new `tokens` add to that request's prompt."""
@@ -86,8 +88,7 @@ class Job:
     def check_room(self, copies: int, what: str, remedy: str) -> None:
         """Raise a `CtgenError` unless a batch with `copies` texts for each prompt fits in memory."""
         texts = min(self.batch_size, len(self.requests)) * copies
-        width = max(len(request.prompt) for request in self.requests) + self.max_new_tokens
-        cache = width * (self.lm.slot_bytes() + self.guide.slot_bytes(self.lm))
+        cache = self.longest_text * (self.lm.slot_bytes() + self.guide.slot_bytes(self.lm))
         needed = texts * (cache + 32 * self.lm.vocab_size)  # a step holds a few copies of the logits
         check_memory(needed, self.lm.device, what, remedy)
 

@@ -13,8 +13,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ctgen.backend.cache import Past, run_with_past
 from ctgen.backend.kernels import mean_embedding
+from ctgen.backend.past import Past, run_with_past
 from ctgen.errors import CtgenError, check_count, check_number
 from ctgen.guides.head import HeadGuide
 from ctgen.guides.words import BagOfWords, is_unspaced

@@ -119,6 +119,3 @@ class Reader:
         total = (states * pooled[:, : states.shape[1], None]).sum(1)
         last = states.take_along_dim(texts.lengths[:, None, None] - 1, 1)[:, 0]
         return last, total / pooled.sum(1, keepdim=True)
-
-    def expect(self, texts: Texts) -> None:
-        """A hint that `texts` will be asked about soon, so that a cache can read them in its next pass."""

@@ -29,6 +29,10 @@ class Ending:
     stop_strings: tuple[str, ...] = ()
 
 
+def needs_origin(prompt: Prompt, ending: Ending) -> bool:
+    return prompt.templated or prompt.reads != "text" or ending != Ending()
+
+
 @dataclass(frozen=True)
 class Origin:
     """The prompt that each of M texts grew from, and how the texts end."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ctgen.files.chats import Message, as_chat, as_text
 from ctgen.models.ending import new_text
 from ctgen.models.lm import HALF_CHARACTER, LanguageModel
-from ctgen.models.origin import Prompt
+from ctgen.models.origin import Prompt, needs_origin
 from ctgen.models.texts import Texts
 
 READINGS = ("text", "reply", "pair")
@@ -48,10 +48,20 @@ def shown_after(prompt: Prompt, reply: str) -> str:
 
 def shown_texts(lm: LanguageModel, texts: Texts) -> list[str]:
     """For a guide that reads text."""
-    if (origin := texts.origin) is None:
-        return [lm.decode(row).rstrip(HALF_CHARACTER) or " " for row in texts.tolist()]
-    parts, stops = origin.parts(texts.tolist()), origin.ending.stop_strings
-    return [shown_after(prompt, new_text(lm, prompt, new, stops)) for prompt, new in parts]
+    rows, origin = texts.tolist(), texts.origin
+    if origin is None:
+        return [_decoded(lm, row) for row in rows]
+    found = []
+    for row, (prompt, new) in zip(rows, origin.parts(rows), strict=True):
+        if needs_origin(prompt, origin.ending):
+            found.append(shown_after(prompt, new_text(lm, prompt, new, origin.ending.stop_strings)))
+        else:  # as in a job of its own
+            found.append(_decoded(lm, row))
+    return found
+
+
+def _decoded(lm: LanguageModel, tokens: Sequence[int]) -> str:
+    return lm.decode(tokens).rstrip(HALF_CHARACTER) or " "
 
 
 def shown_tokens(texts: Texts) -> Texts:

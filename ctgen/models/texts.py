@@ -42,16 +42,6 @@ class Texts:
         lengths = torch.tensor([len(row) for row in rows], device=device)
         return cls(tokens, lengths, torch.arange(tokens.numel(), device=device).view_as(tokens))
 
-    @classmethod
-    def joined(cls, batches: Sequence[Texts]) -> Texts:
-        """One batch from several of one job, which have the same T."""
-        tokens, lengths, slots = map(
-            torch.cat, zip(*((b.tokens, b.lengths, b.slots) for b in batches), strict=True)
-        )
-        facts = [batch.origin.facts for batch in batches if batch.origin]
-        origin = batches[0].origin
-        return cls(tokens, lengths, slots, origin and replace(origin, facts=torch.cat(facts)))
-
     def __len__(self) -> int:
         return len(self.tokens)
 

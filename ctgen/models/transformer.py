@@ -13,10 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from ctgen.backend import architectures
-from ctgen.backend.cache import SlotCache
-from ctgen.backend.devices import check_memory
+from ctgen.backend.devices import steady_attention
 from ctgen.backend.kernels import cheap_rows
+from ctgen.backend.room import check_memory
 from ctgen.errors import CtgenError, first_line
+from ctgen.models.cache import SlotCache
 from ctgen.models.lm import LanguageModel, Reader
 from ctgen.models.texts import Texts
 from ctgen.models.tokenized import TokenizedLM
@@ -73,7 +74,7 @@ class TransformerLM(TokenizedLM):
         for start in range(0, len(texts), step):
             part = texts[start : start + step]
             tokens = part.tokens[:, :width]
-            with torch.no_grad():
+            with torch.no_grad(), steady_attention():
                 mask = torch.ones_like(tokens)
                 output = self.model(input_ids=tokens, attention_mask=mask, use_cache=False, **options)
             yield part, output.logits[..., : self.vocab_size].float()
@@ -98,6 +99,7 @@ class TransformerLM(TokenizedLM):
 
     @_long_texts_apart
     @torch.no_grad()
+    @steady_attention()
     def states(self, texts: Texts) -> Tensor:
         tokens = texts.tokens[:, : int(texts.lengths.max())]
         return self.body(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)[0].float()
@@ -205,11 +207,6 @@ class CachedReader(Reader):
         layers, width = lm.config.num_hidden_layers, lm.config.hidden_size
         self.switch = architectures.rope_switch(lm.config)
         self.cache = SlotCache(lm.body, layers, width, slots * (2 if self.switch else 1), lm.device)
-        self._expected: list[Texts] = []
-
-    def expect(self, texts: Texts) -> None:
-        """`texts` must have the same room as those of the next pass."""
-        self._expected.append(texts)
 
     @torch.no_grad()
     def next_logits(self, texts: Texts) -> Tensor:
@@ -218,14 +215,13 @@ class CachedReader(Reader):
     @torch.no_grad()
     def last_state(self, texts: Texts) -> Tensor:
         """The last-layer state of each text's last token: [M, width]."""
-        wanted = self.placed(Texts.joined([texts, *self._expected]) if self._expected else texts)
-        self._expected.clear()
+        wanted = self.placed(texts)
         if self.lm.mixing_limit is None:
             self.cache.fill(wanted)
         else:
             for rows in architectures.passes(self.lm.config, wanted.lengths):
                 self.cache.fill(wanted[rows])
-        return self.cache.states[texts.at_end(self.placed(texts).slots)]
+        return self.cache.states[wanted.at_end(wanted.slots)]
 
     def placed(self, texts: Texts) -> Texts:
         """Past the switch of long RoPE, every token has other keys. They go in a second set of slots."""

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ctgen.backend.devices import check_memory
+from ctgen.backend.room import check_memory
 from ctgen.errors import CtgenError, check_count, check_seed
 from ctgen.files import folders, paths
 from ctgen.files.fingerprints import fingerprint

@@ -1,6 +1,7 @@
 """A class's submissions to the project."""
 
 import csv
+import json
 import sys
 from pathlib import Path
 
@@ -103,3 +104,24 @@ def test_a_folder_of_rules_gets_a_row_each(command):
     assert broken["status"].startswith("failed: AttributeError")
     assert "--overwrite" in command("rules", "rules")[2]
     assert "timed out" in command("rules", "rules", "--timeout", 1, "--output", "x.csv")[2]
+
+
+OWN_SEARCH = """
+import ctgen
+
+class Mine(ctgen.Search):
+    pass
+
+method = ctgen.PPLMCTS(iterations=6, search=Mine)
+"""
+
+
+def test_a_class_as_a_setting_is_recorded_run_every_time_and_not_on_the_line(capsys):
+    bench = project.Bench(tiny.lm(), tiny.classifier(), tiny.classifier(), tiny.PROMPTS, tokens=4)
+    write({"ada/rule.py": OWN_SEARCH})
+    methods = {"ada": project.load_method("ada"), **project.fixed(0, 2, iterations=6)}
+    project.sweep(methods, bench, "out")
+    tables = project.sweep(methods, bench, "out")
+    assert tables["summary"].fixed.tolist() == [False, True, True]
+    assert "not run again: fixed 0, fixed 2\n" in capsys.readouterr().err
+    assert json.loads(Path("out/run.json").read_text())["methods"]["ada"]["search"] == "Mine"

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from ctgen.course.exercises.exercise import Exercise
-from ctgen.methods.mcts.budget import Roots
-from ctgen.methods.mcts.stopping import Rollouts, Threshold
+from ctgen.methods.mcts.rules import Roots
 
 
 def thresholds(scores: Tensor, low: float, high: float) -> Tensor:
-    return Threshold(low, high)(Rollouts(scores, torch.zeros(len(scores), 0), torch.ones(len(scores))))
+    latest = scores[:, -1]
+    return (latest >= high) | (latest <= low)
 
 
 def first_stop(answers: Tensor, every: int, limit: int) -> Tensor:

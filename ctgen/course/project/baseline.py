@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ctgen.methods.mcts.method import PPLMCTS
-from ctgen.methods.mcts.stopping import Rollouts
+from ctgen.methods.mcts.rules import Rollouts
 
 
 def sharpened(rollouts: Rollouts) -> Tensor:

@@ -17,7 +17,7 @@ from ctgen.course.project.benches import Bench
 from ctgen.errors import CtgenError
 from ctgen.generation import generate
 from ctgen.methods.mcts.method import PPLMCTS
-from ctgen.methods.mcts.stopping import Rollouts, ask, ask_value
+from ctgen.methods.mcts.rules import Rollouts, ask, ask_value
 
 COUNTS = ("remaining", "depth", "visits", "budget", "target", "seed")
 

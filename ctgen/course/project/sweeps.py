@@ -120,7 +120,7 @@ def _line(runs: Mapping[str, tuple[Method, Bench]], bench: Bench) -> list[str]:
     for name, (method, own) in runs.items():
         if type(method) is not PPLMCTS or own is not bench:
             continue
-        has_rule = method.shows_rollouts or method.enough or vars(method).get("search")
+        has_rule = method.shows_rollouts or method.enough or method.search
         if not has_rule:
             plain[name] = replace(method, rollout=0)
     return [name for name, method in plain.items() if method == next(iter(plain.values()))]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ctgen.methods.mcts.tree import Tree
+from ctgen.methods.mcts.tree import Tree
 
 
 @dataclass
@@ -27,12 +25,11 @@ class Node:
         return max(self.children, key=lambda child: (child.visits, -child.token))
 
 
-def as_nodes(tree: Tree, row: int) -> Node:
+def as_nodes(tree: Tree, row: int, last_token: int) -> Node:
     """One row of the engine's arrays, as the objects that the textbook search would have built."""
     fields = (tree.visits, tree.value_sum, tree.child, tree.child_token, tree.prior)
     visits, value_sum, child, child_token, prior = (field[row].tolist() for field in fields)
     column = int(tree.root[row])
-    last_token = int(tree.tokens[row, column, tree.lengths[row, column] - 1])
     root = Node(last_token, 1.0, int(visits[column]), value_sum[column])
     waiting = [(column, root)]
     while waiting:

@@ -1,4 +1,4 @@
-"""`TextbookMCTS`: the textbook search as a method. It adds the users' own rules, and counts evaluations."""
+"""`TextbookMCTS`: the textbook search as a method. It adds rules, and is charged as the engine is."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,11 @@ from torch import Tensor
 
 from ctgen.backend.devices import precise
 from ctgen.methods.base import Continuation, Job, Request
-from ctgen.methods.mcts.budget import Roots
+from ctgen.methods.mcts.models.meter import Meter
 from ctgen.methods.mcts.node import Node
+from ctgen.methods.mcts.rules import Rollouts, Roots, ask, ask_value
 from ctgen.methods.mcts.selection import Children, best_child, puct
 from ctgen.methods.mcts.settings import SearchSettings
-from ctgen.methods.mcts.stopping import Rollouts, ask, ask_value
 from ctgen.methods.mcts.textbook import TextbookSearch
 
 CHILD_FIELDS = ("prior", "visits", "value")
@@ -29,7 +29,8 @@ class TextbookMCTS(SearchSettings):
 class ReferenceSearch(TextbookSearch):
     def __init__(self, settings: SearchSettings, job: Job, request: Request) -> None:
         super().__init__(settings, job, request)
-        self.lm_evals = self.guide_evals = 0
+        self.meter = Meter()
+        self.leaf: list[int] | None = None  # the text of the node that is being valued
         self.endings: dict[tuple[int, ...], tuple[float, float]] = {}
 
     def continuation(self) -> Continuation:
@@ -38,16 +39,19 @@ class ReferenceSearch(TextbookSearch):
         self.job.progress(self.job.max_new_tokens - len(roots))
         tokens = [root.most_visited().token for root in roots]
         trees = tuple(roots) if self.settings.return_trees else ()
-        return Continuation(tokens, self.lm_evals, self.guide_evals, trees)
+        return Continuation(tokens, self.meter.lm_evals, self.meter.guide_evals, trees)
 
     def log_prior(self, text: list[int]) -> Tensor:
         """The textbook's, counted."""
-        self.lm_evals += 1
+        if self.leaf is None:
+            self.meter.children(text)
+        else:
+            self.meter.token(self.leaf, text)
         return super().log_prior(text)
 
     def p_guide(self, text: list[int]) -> float:
         """The textbook's, counted."""
-        self.guide_evals += 1
+        self.meter.score(self.leaf or text, text)
         return super().p_guide(text)
 
     def search(self, root: Node, text: list[int]) -> None:
@@ -72,16 +76,20 @@ class ReferenceSearch(TextbookSearch):
         columns = [[getattr(child, name) for child in node.children] for name in CHILD_FIELDS]
         columns += [[node.value_sum / max(1, scored_visits)], [depth]]
         tensors = [torch.tensor([x], dtype=precise(self.device), device=self.device) for x in columns]
-        return node.children[int(best_child(self.settings.select, Children(*tensors), self.settings.c_puct))]
+        children = Children(*tensors)
+        return node.children[int(best_child(self.settings.select(children, self.settings.c_puct), children))]
 
     def roll_out(self, text: list[int], path: list[Node]) -> tuple[float, float]:
-        """A finished text is scored only once."""
+        """A finished text is valued only once."""
+        if tuple(text) in self.endings:
+            return self.endings[tuple(text)]
         roll = self.roll_out_by_rule if self.settings.shows_rollouts else super().roll_out
-        if not self.ends(text):
-            return roll(text, path)
-        if tuple(text) not in self.endings:
-            self.endings[tuple(text)] = roll(text, path)
-        return self.endings[tuple(text)]
+        self.leaf = text
+        found = roll(text, path)
+        self.leaf = None
+        if self.ends(text):
+            self.endings[tuple(text)] = found
+        return found
 
     def roll_out_by_rule(self, text: list[int], path: list[Node]) -> tuple[float, float]:
         """The same roll-out, scored on the way too. A stop rule may end it, and a value rule values it."""

@@ -1,107 +1,138 @@
-"""Valuing a new node: write on from its text for a while, then ask the guide.
+"""What a new node is worth: write on from its text for a while, then ask the guide.
 
-A roll-out has up to R tokens. They go into the node's line of `tree.tokens`, after its text. In each function
-`leaf` [b] is the node that is being valued, and `steps` [b] counts the tokens of its roll-out so far. The
-other letters are explained in `tree.py`.
+A roll-out goes as far as the models' answers reach, and then waits for their next pass. So a short one
+never waits for a long one.
 """
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
 
-from ctgen.methods.draws import draw, keys_for
+from ctgen.backend.tensors import padded
+from ctgen.methods.mcts.models.memory import Memory, Proposal, Question, Text
+from ctgen.methods.mcts.rules import Rollouts, ask, ask_value
 from ctgen.methods.mcts.settings import SearchSettings
-from ctgen.methods.mcts.stopping import Rollouts, ask, ask_value
-from ctgen.methods.mcts.tree import Tree, depth_of, ends_at, simulations_left, texts_of
-from ctgen.models.lm import LanguageModel
 
 
-@dataclass(frozen=True)
-class Rolling:
-    room: Tensor  # [B, M]  the number of tokens at which the node's roll-out is over
-    log_p: Tensor  # [B, M, R]  of each token; kept only if α < 1
-    entropy: Tensor  # [B, M, R]  of the distribution that it came from; kept only for a rule
-    answers: Tensor  # [B, M, R + 1]  log p(target) after so many tokens, wherever the guide was asked
+@dataclass
+class Leaf:
+    """A node's text, and where the search stood when it made the node."""
+
+    memory: Memory  # what the models have said about this prompt's texts
+    text: Text
+    ends: bool = False
+    log_p: float = 0.0  # of its tokens after the root
+    first_value: float = 0.0
+    depth: int = 0
+    parent_visits: int = 0
+    budget: int = 0  # the simulations that were left
+    rollouts: list[Rollout] = field(default_factory=list)
+    children: Proposal | None = None  # listed only when a simulation passes through
+
+    @property
+    def is_valued(self) -> bool:
+        return all(rollout.is_over for rollout in self.rollouts)
+
+    def take_children(self) -> bool:
+        """List the children, if the LM has given them."""
+        self.children = self.memory.children(self.text)
+        return self.children is not None
+
+    def child(self, k: int, parent_visits: int, budget: int) -> Leaf:
+        """Child number `k`, as a new leaf."""
+        assert self.children is not None
+        token, log_prior, first_value = (column[k].item() for column in self.children)
+        memory, text = self.memory, (*self.text, token)
+        ends, depth = memory.ends(text), len(text) - len(memory.root)
+        return Leaf(memory, text, ends, self.log_p + log_prior, first_value, depth, parent_visits, budget)
 
 
-def new_rollouts(tree: Tree, R: int) -> Rolling:
-    """Room for a roll-out of R tokens at every node."""
-    B, M = tree.lengths.shape
-    log_p, entropy = torch.zeros(2, B, M, R, device=tree.root.device)
-    return Rolling(torch.zeros_like(tree.lengths), log_p, entropy, tree.log_guide.new_zeros(B, M, R + 1))
+class Rollout:
+    """Sampled roll-outs of one leaf are independent if they have different numbers as their `draw`."""
+
+    def __init__(self, leaf: Leaf, draw: int = 0) -> None:
+        self.memory, self.settings, self.draw = leaf.memory, leaf.memory.settings, draw
+        self.node = self.text = leaf.text
+        self.log_p = leaf.log_p
+        self.begun_at = {"depth": leaf.depth, "visits": leaf.parent_visits, "budget": leaf.budget}
+        self.entropy: list[float] = []  # for each of its tokens
+        self.scores: list[float] = []  # the guide's probability, each time that it was asked
+        self.is_over = False
+        self.value = 0.0  # once it is over: its last score, or what a value rule makes of it
+        self._look_where_it_stands()
+
+    @property
+    def steps(self) -> int:
+        return len(self.entropy)
+
+    def _look_where_it_stands(self) -> None:
+        """The guide is asked at the end, and on the way if a rule is watching."""
+        self.at_end = self.memory.ends(self.text) or not self.settings.rolls_on(self.steps)
+        self.needs_score = self.at_end or self.settings.asks_at(self.steps)
+
+    def question(self) -> Question:
+        """What it waits for: the next token after its text, or that text's score."""
+        sampled = not self.needs_score and self.settings.samples_at(self.steps)
+        return Question(self.memory, self.text, self.draw if sampled else None)
+
+    def roll_on(self) -> None:
+        """Add tokens until the guide is needed, or the LM has not given the next one yet."""
+        while not self.needs_score and (step := self.memory.next_token(self.node, self.question())):
+            self.text += (step.token,)
+            self.log_p += step.log_p
+            self.entropy.append(step.entropy)
+            self._look_where_it_stands()
+
+    def take_score(self) -> bool:
+        """Add the guide's score for the text, if the guide has given it."""
+        score = self.memory.score(self.node, self.text)
+        if score is not None:
+            self.scores.append(score)
+            self.needs_score = False
+        return score is not None
+
+    def counts(self) -> dict[str, int]:
+        """Its whole numbers in `Rollouts`."""
+        length, request = len(self.text), self.memory.request
+        now = {"length": length, "remaining": self.memory.limit - length}
+        return self.begun_at | now | {"target": request.target, "seed": request.seed}
 
 
-def begin(tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor) -> None:
-    """A roll-out has R tokens, unless the length limit comes first or the text has ended."""
-    room = (tree.limit[b] - tree.lengths[b, leaf]).clamp(max=rolling.log_p.shape[2])
-    rolling.room[b, leaf] = room.masked_fill(tree.ends[b, leaf], 0)
+def apply_rules(scored: Sequence[Rollout], settings: SearchSettings) -> None:
+    """Give a value to those roll-outs that are over. All of them have just been scored."""
+    over = [rollout for rollout in scored if rollout.at_end]
+    if settings.stop_rule:
+        for group in by_length([rollout for rollout in scored if not rollout.at_end]):
+            stops = ask(settings.stop_rule, as_rollouts(group)).tolist()
+            over += [rollout for rollout, stop in zip(group, stops, strict=True) if stop]
+    for group in by_length(over):
+        values = [rollout.scores[-1] for rollout in group]
+        if settings.value:
+            values = ask_value(settings.value, as_rollouts(group)).tolist()
+        for rollout, value in zip(group, values, strict=True):
+            rollout.value, rollout.is_over = value, True
 
 
-def roll_out(
-    tree: Tree,
-    rolling: Rolling,
-    b: Tensor,
-    leaf: Tensor,
-    steps: Tensor,
-    log_prior: Tensor,
-    settings: SearchSettings,
-    lm: LanguageModel,
-) -> None:
-    """Add one token to each roll-out, from its next-token distribution `log_prior` [b, V]."""
-    if settings.rollout_policy == "greedy":
-        token = log_prior.max(1).indices
-    else:
-        token = draw(log_prior, keys_for(texts_of(tree, b, leaf, steps), tree.seed[b]))
-        if settings.rollout_policy == "sample-first":
-            token = torch.where(steps == 0, token, log_prior.argmax(1))
-    tree.tokens[b, leaf, tree.lengths[b, leaf] + steps] = token
-    rolling.room[b, leaf] = torch.where(
-        ends_at(tree, b, leaf, steps, token, lm), steps + 1, rolling.room[b, leaf]
-    )
-    if settings.alpha < 1:
-        rolling.log_p[b, leaf, steps] = log_prior.gather(1, token[:, None])[:, 0]
-    if settings.shows_rollouts:
-        rolling.entropy[b, leaf, steps] = -(log_prior.exp() * log_prior.clamp(min=-1e4)).sum(1)
+def by_length(rollouts: Sequence[Rollout]) -> list[list[Rollout]]:
+    """A rule is shown roll-outs of one length at a time, so that its tensors need no padding."""
+    groups = defaultdict(list)
+    for rollout in rollouts:
+        groups[rollout.steps].append(rollout)
+    return list(groups.values())
 
 
-def record_likelihood(tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, steps: Tensor) -> None:
-    """Give each leaf the log-likelihood of its roll-out so far. Only a score with α < 1 needs it."""
-    written = torch.arange(rolling.log_p.shape[2], device=b.device) < steps[:, None]
-    log_p = rolling.log_p[b, leaf].masked_fill(~written, 0).sum(1)
-    tree.log_rollout[b, leaf] = log_p.to(tree.log_rollout.dtype)
-
-
-def apply_rules(
-    tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, steps: int, settings: SearchSettings
-) -> Tensor:
-    """[b]: which of these roll-outs, all of `steps` tokens, are over now. A value rule then values those."""
-    if settings.stop_rule and not settings.value:  # then none comes here at its end
-        return ask(settings.stop_rule, as_rollouts(tree, rolling, b, leaf, steps, settings))
-    over = rolling.room[b, leaf] == steps
-    if settings.stop_rule and len(i := (~over).nonzero()[:, 0]):
-        over[i] = ask(settings.stop_rule, as_rollouts(tree, rolling, b[i], leaf[i], steps, settings))
-    if settings.value and len(i := over.nonzero()[:, 0]):
-        value = ask_value(settings.value, as_rollouts(tree, rolling, b[i], leaf[i], steps, settings))
-        tree.log_guide[b[i], leaf[i]] = value.to(tree.log_guide.dtype).log()
-    return over
-
-
-def as_rollouts(
-    tree: Tree, rolling: Rolling, b: Tensor, leaf: Tensor, steps: int, settings: SearchSettings
-) -> Rollouts:
-    """What a rule is shown of roll-outs that all have `steps` tokens."""
-    answers, texts = rolling.answers[b, leaf], texts_of(tree, b, leaf, steps)
-    on_the_way = answers[:, : steps * settings.watches : settings.question_gap]
+def as_rollouts(group: Sequence[Rollout]) -> Rollouts:
+    """What a rule is shown."""
+    job = group[0].memory.job
+    device, counts = job.lm.device, [rollout.counts() for rollout in group]
+    columns = torch.tensor([list(each.values()) for each in counts], device=device).T.contiguous()
     return Rollouts(
-        scores=torch.cat([on_the_way, answers[:, steps, None]], 1).float().exp(),
-        entropy=rolling.entropy[b, leaf, :steps],
-        remaining=tree.limit[b] - texts.lengths,
-        depth=depth_of(tree, b, leaf),
-        visits=tree.visits[b, tree.parent[b, leaf]].long(),
-        budget=simulations_left(tree, b, settings.iterations).long(),
-        tokens=texts.tokens * texts.mask,
-        length=texts.lengths,
-        target=tree.target[b],
-        seed=tree.seed[b],
+        scores=torch.tensor([rollout.scores for rollout in group], device=device),
+        entropy=torch.tensor([rollout.entropy for rollout in group], device=device),
+        tokens=padded([rollout.text for rollout in group], job.longest_text, device),
+        **dict(zip(counts[0], columns, strict=True)),
     )

@@ -33,14 +33,11 @@ def puct(children: Children, c_puct: float) -> Tensor:
     return puct_scores(children.value, children.visits, children.prior, c_puct)
 
 
-def best_child(rule: SelectionRule, children: Children, c_puct: float) -> Tensor:
+def best_child(scores: Tensor, children: Children) -> Tensor:
     """[M]. Ties go to the likelier token, and a token that the LM rules out is never taken."""
-    scores = rule(children, c_puct)
-    if rule is not puct:
-        if not isinstance(scores, Tensor) or scores.shape != children.prior.shape:
-            raise CtgenError(
-                f"a selection rule must return one score a child, shape {tuple(children.prior.shape)}"
-            )
-        if scores.isnan().any():
-            raise CtgenError("the selection rule returned NaN; does it divide by a count of zero?")
+    shape = tuple(children.prior.shape)
+    if not isinstance(scores, Tensor) or scores.shape != shape:
+        raise CtgenError(f"a selection rule must return one score a child, shape {shape}")
+    if scores.isnan().any():
+        raise CtgenError("the selection rule returned NaN; does it divide by a count of zero?")
     return scores.to(children.prior.dtype).masked_fill(children.prior == 0, float("-inf")).argmax(1)

@@ -1,12 +1,12 @@
 """The settings that both versions of the search share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ctgen.errors import CtgenError, check_choice, check_count, check_number
 from ctgen.methods.base import Job
-from ctgen.methods.mcts.budget import BudgetRule
+from ctgen.methods.mcts.rules import BudgetRule, StopRule, Threshold, ValueRule
 from ctgen.methods.mcts.selection import SelectionRule, puct
-from ctgen.methods.mcts.stopping import StopRule, Threshold, ValueRule
 from ctgen.methods.prior import WithPrior
 
 POLICIES = ("greedy", "sample", "sample-first")
@@ -55,17 +55,17 @@ class SearchSettings(WithPrior):
                     f"{name} is the class {rule.__name__}; write {rule.__name__}() to make a rule"
                 )
 
-    @property
+    @cached_property
     def stop_rule(self) -> StopRule | None:
         """The rule that may end a roll-out early, if there is one."""
         return self.stop or (Threshold() if self.rollout == "adaptive" else None)
 
-    @property
+    @cached_property
     def shows_rollouts(self) -> bool:
         """Whether some rule is shown the roll-outs."""
         return bool(self.stop_rule or self.value)
 
-    @property
+    @cached_property
     def watches(self) -> bool:
         """Whether the guide scores roll-outs on the way too. A value rule asks for that with `ask_every`."""
         return bool(self.stop_rule or (self.value and self.ask_every))
@@ -76,7 +76,7 @@ class SearchSettings(WithPrior):
             return min(self.rollout, max_new_tokens)
         return min(ADAPTIVE_LIMIT, max_new_tokens) if self.rollout == "adaptive" else max_new_tokens
 
-    @property
+    @cached_property
     def question_gap(self) -> int:
         """The tokens of a roll-out between two scores on the way."""
         return self.ask_every or (ADAPTIVE_ASKS if self.rollout == "adaptive" else 1)
@@ -93,7 +93,7 @@ class SearchSettings(WithPrior):
         """Whether the token after `step` others is sampled, and not the likeliest."""
         return self.rollout_policy == "sample" or (self.rollout_policy == "sample-first" and step == 0)
 
-    @property
+    @cached_property
     def keeps_visits(self) -> bool:
         """Whether the chosen child's subtree is exactly the start of the search that a fresh tree would make.
 
@@ -101,8 +101,8 @@ class SearchSettings(WithPrior):
         """
         return self.alpha == 1 and self.select is puct
 
-    def shape(self, job: Job) -> tuple[int, int, int, int]:
-        """B, M, K and T of `tree.py`."""
-        M = 2 + self.iterations * (1 if self.keeps_visits else 2)  # the root, the empty column, and new nodes
-        T = max(len(request.prompt) for request in job.requests) + job.max_new_tokens
-        return min(job.batch_size, len(job.requests)), M, min(self.children, job.lm.vocab_size), T
+    def shape(self, job: Job) -> tuple[int, int, int]:
+        """B, M and K of `tree.py`."""
+        B = min(job.batch_size, len(job.requests))
+        M = self.iterations + 2  # the new nodes, the root and the empty column
+        return B, M, min(self.children, job.lm.vocab_size)

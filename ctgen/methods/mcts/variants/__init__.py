@@ -1,1 +1,1 @@
-"""Searches from after the paper. Each changes one part of PPL-MCTS, and the core imports none of them."""
+"""Searches from after the paper. Each overrides some steps of `Search`, and the core imports none of them."""

@@ -1,6 +1,6 @@
-"""The search that we recommend: the same engine with another selection rule, and priors from the guide."""
+"""The search that we recommend: another selection rule, priors from the guide, and a drawn token."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -8,15 +8,61 @@ from torch import Tensor
 from ctgen.errors import CtgenError, check_number
 from ctgen.methods.base import Job
 from ctgen.methods.draws import gumbel, keys_for
-from ctgen.methods.mcts import simulation
-from ctgen.methods.mcts.choice import MostVisited, root_visits
+from ctgen.methods.mcts.choice import root_visits
 from ctgen.methods.mcts.method import PPLMCTS
-from ctgen.methods.mcts.search import GROW, Search
+from ctgen.methods.mcts.models.memory import Question
+from ctgen.methods.mcts.models.passes import Batch
+from ctgen.methods.mcts.search import Search
 from ctgen.methods.mcts.selection import SelectionRule
-from ctgen.methods.mcts.tree import Tree, texts_of
-from ctgen.methods.mcts.variants.rules import Halving, Tilted
+from ctgen.methods.mcts.variants.selections import Halving, Tilted
 from ctgen.methods.prior import steered
-from ctgen.models.lm import Reader
+
+
+class PlusSearch(Search):
+    settings: "MCTSPlus"
+
+    def __init__(self, settings: "MCTSPlus", job: Job) -> None:
+        super().__init__(settings, job)
+        self.score_next = job.guide.open_next(self.models.reader)  # None, unless the guide is distilled
+        self.proposal_cost = 1 if self.score_next else 0
+
+    def propose(self, batch: Batch, log_prior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A plain search tries only tokens that the LM likes, so it misses an unlikely target.
+
+        Here a child's prior is p(v | text) · Q^omega, normalised. Its first value is Q, which is the guide's
+        estimate of P(c | text + v).
+        """
+        if self.score_next is None:
+            return super().propose(batch, log_prior)
+        log_q = self.score_next(batch.texts, batch.targets)  # [texts, V]
+        scores = steered(log_prior, log_q, self.settings.omega, self.job.lm.end_tokens)
+        tokens, log_p, _ = super().propose(batch, scores.log_softmax(1))
+        return tokens, log_p, log_q.gather(1, tokens).exp()
+
+    def noise(self, b: Tensor) -> Tensor | float:
+        """[b, K]: a factor on each child's visits. The largest product is then a draw among the visits.
+
+        The factors do not change during a search, so a lead can be known to be safe as it can without them.
+        """
+        if not self.settings.visit_temperature:
+            return 1.0
+        memories = [self.rows[number].memory for number in b.tolist()]
+        roots = self.models.batch([Question(memory, memory.root) for memory in memories])
+        return (self.settings.visit_temperature * gumbel(keys_for(roots.texts, roots.seeds), self.K)).exp()
+
+    def choose(self, b: Tensor) -> Tensor:
+        if not self.settings.visit_temperature:
+            return super().choose(b)
+        return (root_visits(self.tree, b) * self.noise(b)).argmax(1)
+
+    def is_decided(self, b: Tensor, left: Tensor) -> Tensor:
+        """No other child could reach the leader's product, even with all the simulations that are left."""
+        if not self.settings.early_stop or type(self).choose is not PlusSearch.choose:
+            return torch.zeros_like(b, dtype=torch.bool)
+        visits, noise = root_visits(self.tree, b), self.noise(b)
+        lead, leader = (visits * noise).max(1, keepdim=True)
+        reach = ((visits + left[:, None]) * noise).scatter(1, leader, 0)
+        return (lead > reach).all(1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +75,7 @@ class MCTSPlus(PPLMCTS):
     visit_temperature: float = 0.0  # a token is drawn in proportion to visits^(1 / this); 0 takes the most
     early_stop: bool = True  # once the simulations left cannot change the token
     omega: float = 20.0  # the weight of a distilled guide in the children's priors
+    own_search = PlusSearch
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,73 +85,3 @@ class MCTSPlus(PPLMCTS):
             raise CtgenError(
                 f"Halving was made for {self.select.iterations} iterations, and not {self.iterations}"
             )
-
-    def chooser(self) -> MostVisited:
-        """A draw among the visits, which is the most visited child at temperature 0."""
-        return DrawnFromVisits(self.visit_temperature, self.early_stop)
-
-    def search(self, job: Job) -> Search:
-        """The usual engine, unless the guide can score every next token."""
-        if job.guide.open_next(Reader(job.lm, 0)) is None:
-            return super().search(job)
-        return SearchWithGuidedPriors(self, job)
-
-
-class SearchWithGuidedPriors(Search):
-    """A plain search tries only tokens that the LM likes, so it misses a target that the LM finds unlikely.
-
-    Here a child's prior is p(v | text) · Q^omega, normalised, and its first value is Q, which is the guide's
-    estimate of P(c | text + v).
-    """
-
-    settings: MCTSPlus
-
-    def __init__(self, settings: MCTSPlus, job: Job) -> None:
-        super().__init__(settings, job, settings.chooser())
-        self.score_next = job.guide.open_next(self.reader)
-        self.first_value = torch.zeros_like(self.tree.prior)
-        self.tree = replace(self.tree, first_value=self.first_value)
-
-    def expand(self, b: Tensor, log_prior: Tensor) -> None:
-        """The guide reads the states that the LM has just computed."""
-        assert self.score_next is not None
-        tree, node = self.tree, self.node[b]
-        log_q = self.score_next(self.texts(b), tree.target[b])  # [b, V]
-        scores = steered(log_prior, log_q, self.settings.omega, self.job.lm.end_tokens)
-        simulation.expand(tree, b, node, scores.log_softmax(1))
-        self.first_value[b, node] = log_q.gather(1, tree.child_token[b, node]).exp().to(tree.prior.dtype)
-        simulation.reconsider(tree, b, node, self.settings)
-        self.lm_evals[b] += 1
-        self.guide_evals[b] += 1
-        self.phase.index_fill_(0, b, GROW)
-
-
-@dataclass(frozen=True)
-class DrawnFromVisits(MostVisited):
-    """The noise of the draw is fixed before the search, as a factor on each child's visits.
-
-    The largest product wins, so a lead can be known to be safe just as it can without noise.
-    """
-
-    temperature: float
-    early_stop: bool
-
-    def factors(self, tree: Tree, b: Tensor) -> Tensor | float:
-        """[b, K], or 1 for all."""
-        if not self.temperature:
-            return 1.0
-        keys = keys_for(texts_of(tree, b, tree.root[b]), tree.seed[b])
-        return (self.temperature * gumbel(keys, tree.child.shape[2])).exp()
-
-    def is_decided(self, tree: Tree, b: Tensor, left: Tensor) -> Tensor:
-        """[b]: no other child could reach the leader's product, even with all `left` [b] simulations."""
-        visits, factors = root_visits(tree, b), self.factors(tree, b)
-        lead, leader = (visits * factors).max(1, keepdim=True)
-        reach = ((visits + left[:, None]) * factors).scatter(1, leader, 0)
-        return (lead > reach).all(1) & self.early_stop
-
-    def choose(self, tree: Tree, b: Tensor) -> Tensor:
-        """[b]: the child with the largest product."""
-        if not self.temperature:
-            return super().choose(tree, b)
-        return (root_visits(tree, b) * self.factors(tree, b)).argmax(1)

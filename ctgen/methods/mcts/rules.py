@@ -1,8 +1,8 @@
-"""Rules about roll-outs: when to stop one early, and what value it gives its node."""
+"""What a user's rules are shown: when to stop a roll-out, what it is worth, and when to choose a token."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,13 @@ class Rollouts:
     scores: Tensor  # [M, questions so far]  the guide's probability each time; the first is the new node's
     entropy: Tensor  # [M, steps]  of the distribution that each token came from, in nats
     remaining: Tensor  # [M]  tokens left before the length limit
-    depth: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  of the new node; 1 under the root
-    visits: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  of the new node's parent
-    budget: Tensor = field(default_factory=lambda: torch.tensor(1))  # [M]  simulations left, with this one
-    tokens: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M, T]  prompt, text, roll-out; then 0
-    length: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  how many of those are tokens
-    target: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  the number of the label
-    seed: Tensor = field(default_factory=lambda: torch.tensor(0))  # [M]  of the prompt
+    depth: Tensor  # [M]  of the new node; 1 under the root
+    visits: Tensor  # [M]  of the new node's parent
+    budget: Tensor  # [M]  simulations left, with this one
+    tokens: Tensor  # [M, T]  prompt, text, roll-out; then 0
+    length: Tensor  # [M]  how many of those are tokens
+    target: Tensor  # [M]  the number of the label
+    seed: Tensor  # [M]  of the prompt
 
     @property
     def steps(self) -> int:
@@ -38,16 +38,40 @@ class Rollouts:
         return self.entropy.shape[1]
 
 
+@dataclass(frozen=True)
+class Roots:
+    """M searches under way, each with one simulation or more. The K children come likeliest first.
+
+    The engine starts each search from the subtree of the last token, so it never asks about the simulations
+    that this subtree holds already. The textbook search starts afresh, and may therefore stop sooner.
+    """
+
+    prior: Tensor  # [M, K]
+    visits: Tensor  # [M, K]
+    value: Tensor  # [M, K]  the mean of each child's scores, or 0 if it has none
+    remaining: Tensor  # [M]  tokens left before the length limit, with the one that is being chosen
+
+    @property
+    def simulations(self) -> Tensor:
+        """[M]: the simulations so far."""
+        return self.visits.sum(1)
+
+    @property
+    def leader_value(self) -> Tensor:
+        """[M]: the value of the most visited child."""
+        return self.value.gather(1, self.visits.argmax(1, keepdim=True))[:, 0]
+
+
 StopRule = Callable[[Rollouts], Tensor]  # [M] booleans, true to stop
 ValueRule = Callable[[Rollouts], Tensor]  # [M] probabilities, for roll-outs that are over
+BudgetRule = Callable[[Roots], Tensor]  # [M] booleans, true to choose the token now
 
 
 @dataclass(frozen=True)
 class Threshold:
     """Stop once the guide has made up its mind. This is the rule of `rollout="adaptive"`.
 
-    The defaults look extreme, and are not. A confident guide says 0.01 of many a text that a roll-out turns,
-    and a search that is off target lives on those few.
+    Roll-outs often recover from a score of 0.01, so by default they stop only below 1e-6.
     """
 
     low: float = 1e-6
