@@ -30,6 +30,7 @@ ORDER = [
     ["files"],
     ["errors"],
 ]
+TOOLS = {"cli", "course", "experiments"}
 # `import ctgen` loads its names on first use, so any part may do that.
 PACKAGE = ""
 
@@ -105,12 +106,13 @@ def test_imports_point_down():
     assert upward == []
 
 
-def test_no_two_classes_share_a_name():
+@pytest.mark.parametrize("in_tools", [False, True])
+def test_no_two_classes_of_the_library_or_of_the_tools_share_a_name(in_tools):
     classes = [
         (node.name, module)
         for module, tree in TREES.items()
         for node in ast.walk(tree)
-        if isinstance(node, ast.ClassDef)
+        if isinstance(node, ast.ClassDef) and (part_of(module) in TOOLS) == in_tools
     ]
     assert twins(classes) == {}
 

@@ -29,7 +29,7 @@ DATA_SPLITS = ("test", "validation")  # any other split is the name of a file of
 
 
 @dataclass(frozen=True)
-class LabelledPrompt:
+class Question:
     prompt: str
     own: str  # the label of the text that the prompt came from: the paper's target
     even: str  # the labels in turn, whatever the prompt says
@@ -67,7 +67,7 @@ class Setup:
         self._trains_into = cache_folder(self.name, preset)
         self._loads_from: str | Path = self._trains_into if source in TASKS and preset == "paper" else source
         self._parts: dict[str, Guide] = {}
-        self._questions: dict[str, list[LabelledPrompt]] = {}
+        self._questions: dict[str, list[Question]] = {}
 
     @property
     def small(self) -> bool:
@@ -159,12 +159,12 @@ class Setup:
         own = f"openings_{self.name}"
         return own if (PROMPTS / f"{own}.txt").is_file() else "openings"
 
-    def questions(self, split: str, count: int) -> list[LabelledPrompt]:
+    def questions(self, split: str, count: int) -> list[Question]:
         if split not in self._questions:
             self._questions[split] = self._all_questions(split)
         return self._questions[split][:count]
 
-    def _all_questions(self, split: str) -> list[LabelledPrompt]:
+    def _all_questions(self, split: str) -> list[Question]:
         labels = self.part("oracle").labels
         if split in DATA_SPLITS:
             examples = getattr(self.splits, split)
@@ -173,7 +173,7 @@ class Setup:
             prompts = paths.shipped_prompts(split)
             owns = [""] * len(prompts)
         pairs = enumerate(zip(prompts, owns, strict=True))
-        return [LabelledPrompt(prompt, own, labels[i % len(labels)]) for i, (prompt, own) in pairs]
+        return [Question(prompt, own, labels[i % len(labels)]) for i, (prompt, own) in pairs]
 
     def prompt_of(self, example: Example) -> str:
         tokens = self.lm.encode(example.title or example.text)

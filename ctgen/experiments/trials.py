@@ -11,7 +11,7 @@ from ctgen.evaluation.oracles import surprise, verdicts
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Entry
 from ctgen.experiments.runner import Progress, ReadyTrial
-from ctgen.experiments.setups import LabelledPrompt, Setup
+from ctgen.experiments.setups import Question, Setup
 from ctgen.generation import Run
 from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.methods.base import Continuation, Job, Method
@@ -27,7 +27,7 @@ class Cell(NamedTuple):
     """What the rows of one line of a summary have in common."""
 
     task: str
-    targets: str  # "own" or "even"; see `LabelledPrompt`
+    targets: str  # "own" or "even"; see `Question`
     guide: str
     method: str
     setting: str = ""
@@ -121,7 +121,7 @@ class Trial:
 
     @torch.no_grad()
     def run(
-        self, job: Job, questions: Sequence[LabelledPrompt], progress: Progress
+        self, job: Job, questions: Sequence[Question], progress: Progress
     ) -> Iterator[tuple[int, list[Continuation]]]:
         """Each request's place in `job`, and its text for each of `cells`, as soon as they are written."""
         job = replace(job, progress=progress)
@@ -138,7 +138,7 @@ class Trial:
                 made.append(Continuation(pool.token_ids[best], pool.lm_evals, len(pool.token_ids)))
             yield place, made
 
-    def judge(self, setup: Setup, question: LabelledPrompt, made: Sequence[Continuation]) -> list[Row]:
+    def judge(self, setup: Setup, question: Question, made: Sequence[Continuation]) -> list[Row]:
         """One prompt at a time, so that not even the rounding depends on other prompts."""
         lm, prompt, guide = setup.lm, question.prompt, guide_named(setup, self.cell.guide)
         texts = [new_text(lm, encode_prompt(lm, prompt), each.token_ids) for each in made]

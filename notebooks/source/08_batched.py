@@ -635,13 +635,14 @@ r"""
 ### The library
 
 Your rows move from token to token together, so a row that has decided waits for the slowest, and the batches run
-half empty. `ctgen.PPLMCTS` has four more ways to save work, and one to save memory. They help with many prompts and
+half empty. `ctgen.PPLMCTS` has five more ways to save work, and one to save memory. They help with many prompts and
 long texts. On a job as small as ours, it may be no faster than your version.
 
 - Each row goes at its own pace. A pass of a model serves the rows that are waiting for it, and a finished row
   takes the next prompt.
 - The LM runs on a node only when a simulation passes through it. Many leaves never need their priors.
-- A child reuses the part of its parent's roll-out that it would repeat.
+- The models' answers are remembered by text, so a child reuses the part of its parent's roll-out that it would repeat.
+- A small pass is filled with the texts that the search will probably ask about next.
 - PUCT is computed again only along the path that changed.
 - The columns and slots of discarded branches are used again, so memory does not grow with the length of the
   search.
@@ -703,9 +704,9 @@ course.claim(written == [result.token_ids for result in results], "these are ctg
 r"""
 ## Read the library's version
 
-The library's search is in `ctgen/methods/mcts`. It has your tables and a few more. It keeps `score` as a
-logarithm, in `log_guide`. Here are the two
-functions that do the work of your `descend`, `on_path` and back-up. `b` lists the rows that are being served.
+The library's search is in `ctgen/methods/mcts`. It has your tables, and your loop: select, run the models, back up.
+Here is that loop, with the two functions that do the work of your `descend`, `on_path` and back-up. `b` lists the
+rows that are being served.
 """
 
 # %% tags=["varies"]
@@ -713,7 +714,8 @@ import inspect
 
 from ctgen.methods.mcts import simulation
 
-print(inspect.getsource(simulation.select), inspect.getsource(simulation.back_up), sep="\n")
+for function in (ctgen.Search.run, simulation.select, simulation.back_up):
+    print(inspect.getsource(function))
 
 # %% [markdown]
 r"""
@@ -721,11 +723,41 @@ Open the files in this order, and answer one question about each.
 
 | File | Your code | Question |
 |---|---|---|
-| `tree.py` | `new_trees`, `child_slots` | You computed `step` in every simulation. The library stores it. When can it change? |
-| `simulation.py` | `descend`, `on_path`, `simulate` | `follow`, in `shortcuts/doubling.py`, gives the node where a walk from each node would stop. Why is `stops == last` the path? |
-| `rollout.py` | `roll_out_all` | It adds one token, and has no loop. Where is the loop? |
+| `search.py` | `write_all`, `simulate` | Your rows wait for each other at every token. What does a row wait for here? |
+| `tree.py` | `new_trees` | You computed `step` in every simulation. The library stores it. When can it change? |
+| `simulation.py` | `descend`, `on_path` | `follow` gives the node where a walk from each node would stop. Why is `stops == last` the path? |
+| `rollout.py` | `roll_out_all` | `roll_on` may return before the roll-out is over. What makes it go on? |
 | `choice.py` | `lead_is_safe`, `most_visited` | Why does `move_root` free columns, when you did not? |
-| `search.py` | `write_all` | Your rows wait for each other at every token. What does a row wait for here? |
+
+### Change it
+
+Each part of a simulation is a method of `ctgen.Search`, and you can override it. In this search a node is worth the best
+score below it, and not the mean. PUCT divides `value_sum` by `visits`, so we store the best score times the visits.
+"""
+
+
+# %% tags=["varies"]
+class MaxBackUp(ctgen.Search):
+    def back_up(self, b, path, score):
+        tree = self.tree
+        value = tree.value_sum[b] / tree.visits[b].clamp(min=1)
+        best = value.maximum(score[:, None])
+        tree.visits[b] += path
+        tree.value_sum[b] = (best * tree.visits[b]).where(path, tree.value_sum[b])
+
+
+rows = []
+for name, search in {"mean": ctgen.Search, "max": MaxBackUp}.items():
+    changed = ctgen.PPLMCTS(search=search, iterations=SIMULATIONS, rollout=ROLLOUT)
+    results = ctgen.generate(lm, guide, prompts, targets, changed, max_new_tokens=TOKENS)
+    mean_score = sum(result.score for result in results) / len(results)
+    rows.append((name, mean_score, sum(result.guide_evals for result in results)))
+course.table(["back-up", "the guide's mean score", "texts scored"], rows)
+
+# %% [markdown]
+r"""
+Your change got the batches, the cache and the counts for free. A few prompts cannot say which back-up is better, and
+lesson 10 has the tools for that. `docs/search.md` lists the other steps, with two more examples.
 
 ## What you learned
 

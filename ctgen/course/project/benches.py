@@ -8,7 +8,7 @@ from typing import Any
 from ctgen.course.project.openings import draw_openings
 from ctgen.errors import CtgenError, check_choice, check_count, check_seed
 from ctgen.experiments.guides import guide_named
-from ctgen.experiments.setups import LabelledPrompt, Setup
+from ctgen.experiments.setups import Question, Setup
 from ctgen.files import paths
 from ctgen.generation import Run
 from ctgen.loading import load_guide
@@ -73,9 +73,9 @@ class Bench(Setup):
     def provide(self, parts: Collection[str]) -> None:
         """Every part is loaded already."""
 
-    def questions(self, split: str, count: int) -> list[LabelledPrompt]:
+    def questions(self, split: str, count: int) -> list[Question]:
         pairs = zip(self.prompts, self.targets, strict=True)
-        return [LabelledPrompt(prompt, target, target) for prompt, target in pairs][:count]
+        return [Question(prompt, target, target) for prompt, target in pairs][:count]
 
 
 @cache
