@@ -43,8 +43,8 @@ JOBS = {
     "small-256": Job("small", 256, 256, 20, (LESSON, "without GPT-2 step")),
     "ten-8": Job("small", 16, 8, 20, (LESSON, "without spare slots", "without waiting"), rollout=10),
     "none-32": Job("small", 200, 32, 20, (), threads=1),
-    "ten-32": Job("small", 200, 32, 20, ("without waiting",), rollout=10, threads=1),
-    "adaptive-32": Job("small", 200, 32, 20, ("without waiting",), rollout="adaptive", threads=1),
+    "ten-32": Job("small", 200, 32, 20, (), rollout=10, threads=1),
+    "adaptive-32": Job("small", 200, 32, 20, (), rollout="adaptive", threads=1),
 }
 
 

@@ -108,7 +108,7 @@ def cheap_rows(model: Any, whole_texts: bool = False) -> int:
         return 64
     if sum(weight.numel() for weight in model.parameters()) < LARGE:
         return 1 if whole_texts else 32
-    return 4 if whole_texts else 16
+    return 8 if whole_texts else 16
 
 
 def tune(model: nn.Module) -> None:

@@ -19,7 +19,7 @@ Counts = dict[Text, tuple[float, float]]  # the visits and the mean score of eac
 DELAY = 0.05  # the distance of a child that waits only for its first visit
 REACH = 0.3  # the greatest distance of a guess
 UNTRIED = 6  # guesses are made among this many of a node's children that have no visit
-FEWEST = 3  # looking through a tree takes time, which fewer guesses would not repay
+MOST_TREES = 8  # looking through more trees than this takes longer than their guesses save
 
 
 def guesses(
@@ -28,7 +28,7 @@ def guesses(
     """Questions for the "lm" or the "guide", to go with those that were `asked`. They all have slots."""
     asking = {question.memory for question in asked}
     share = (cheap_rows - len(asked)) // len(asking)
-    if share < FEWEST:
+    if share < 1 or len(asking) > MOST_TREES:
         return []
     found: dict[Question, None] = {}
     for row in rows.values():
