@@ -91,7 +91,7 @@ def test_the_benchmark_stops_when_its_time_is_up(benchmark, monkeypatch):
     assert status == 1 and "--seconds" in row["stopped"]
 
 
-ALSO_NEEDED = ["psutil", "lazy-loader"]
+ALSO_NEEDED = ["psutil", "lazy-loader", "xxhash"]
 
 
 def installed_with(name):
