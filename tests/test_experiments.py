@@ -356,7 +356,7 @@ def test_a_journal_refuses_a_second_writer_and_names_a_damaged_line(tmp_path):
 
 
 # Settings that a method gained after a run was stored, with the values that keep that run's results.
-RULES = {"value": None, "enough": None}
+RULES = {"value": None, "enough": None, "search": None}
 ADDED_SINCE = {
     "PPLMCTS": {"ask_every": None, **RULES},
     "MCTSPlus": {"omega": ctgen.MCTSPlus.omega, **RULES},

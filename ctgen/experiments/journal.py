@@ -34,10 +34,11 @@ class Journal:
     def claim(self, settings: dict[str, Any]) -> None:
         """Start a run with these settings, or check that they are those of the run here."""
         self.lines.mkdir(parents=True, exist_ok=True)
-        if not (self.folder / RUN_FILE).exists():
+        if (self.folder / RUN_FILE).exists():
+            check_resumable(self.settings(), settings, self.folder, "choose another --output")
+        else:
             (self.lines / ".gitignore").write_bytes(b"*\n")
             self.record(settings=settings)
-        check_resumable(self.settings(), settings, self.folder, "choose another --output")
 
     def settings(self) -> dict[str, Any]:
         settings = folders.read_manifest(self.folder, RUN_FILE).get("settings", {})
