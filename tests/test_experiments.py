@@ -13,6 +13,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -25,7 +26,9 @@ import ctgen
 from builders.table import table
 from ctgen import course
 from ctgen.errors import CtgenError
+from ctgen.evaluation.oracles import verdicts
 from ctgen.evaluation.report import per_text
+from ctgen.evaluation.stars import StarJudge
 from ctgen.experiments import EXPERIMENTS, paper, published, rollouts, runner
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Journal
@@ -78,7 +81,7 @@ def run(command, *arguments, output="out"):
     return read_tables(Path(output))
 
 
-def experiment_named(name, protocol="full-length"):
+def experiment_named(name, protocol="paper"):
     if name == "rollout":
         return rollouts.experiment_of(rollouts.PROTOCOLS[protocol])
     return resolve_name(f"ctgen.experiments.{EXPERIMENTS[name]}").__self__
@@ -114,7 +117,7 @@ def test_the_table_has_every_method_and_its_summary_follows_from_its_rows(comman
 
 
 @pytest.mark.parametrize(
-    "name, protocol", [("adaptive", None), *(("rollout", p) for p in rollouts.PROTOCOLS)]
+    "name, protocol", [("adaptive", None), *(("rollout", p) for p in ("paper", "english", "guides"))]
 )
 def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
     name, protocol, command, task, short, monkeypatch
@@ -133,8 +136,7 @@ def test_an_experiments_rows_are_what_generate_writes_and_its_tables_follow(
         questions, rows = setup.questions(trial.split, 2), cells[trial.cell]
         prompts, targets = [q.prompt for q in questions], [getattr(q, trial.cell.targets) for q in questions]
         arguments = (setup.lm, guide_named(setup, trial.cell.guide), prompts, targets, trial.method)
-        lengths = {"max_new_tokens": trial.tokens, "min_new_tokens": trial.min_tokens}
-        results = ctgen.generate(*arguments, **lengths, seed=range(2))
+        results = ctgen.generate(*arguments, max_new_tokens=trial.tokens, seed=range(2))
         direct = per_text([vars(result) for result in results], setup.part("oracle"), setup.oracle_lm)
         assert list(rows.target) == targets
         for metric, values in direct.items():
@@ -182,7 +184,7 @@ def check_tables_follow_from_rows(tables, experiment):
     "name, task_name, file, cells",
     [
         ("alpha", "amazon", "openings", 14),
-        pytest.param("rollout", "cls", "openings_cls", 6, marks=pytest.mark.hub),
+        pytest.param("rollout", "cls", "openings_cls", 2, marks=pytest.mark.hub),
     ],
 )
 def test_both_curves_can_be_drawn_with_no_data_set(name, task_name, file, cells, command, monkeypatch):
@@ -199,10 +201,11 @@ def test_both_curves_can_be_drawn_with_no_data_set(name, task_name, file, cells,
     tables = read_tables(Path(f"results/{name}-shipped-2"))
     assert tables["summary"][["split", "targets"]].values.tolist() == [[file, "even"]] * cells
     prompts = (paths.DATA / "prompts" / f"{file}.txt").read_text(encoding="utf-8").splitlines()
-    assert len(set(prompts)) >= experiment_named(name).samples
+    experiment = experiment_named(name, "first-look")
+    assert len(set(prompts)) >= experiment.samples
     assert list(tables["rows"].prompt_hash) == [prompt_hash(prompt) for prompt in prompts[:2]] * cells
-    check_tables_follow_from_rows(tables, experiment_named(name))
-    experiment_named(name).draw(figure := Figure(), tables)
+    check_tables_follow_from_rows(tables, experiment)
+    experiment.draw(figure := Figure(), tables)
     assert figure.axes[0].get_title().endswith("2 prompts that ship with ctgen")
 
 
@@ -385,7 +388,33 @@ def test_table_1_in_the_docs_is_that_of_the_stored_runs():
 
 def test_every_experiment_and_protocol_has_a_stored_run():
     names, protocols = zip(*map(made_by, STORED), strict=True)
-    assert set(names) == set(EXPERIMENTS) and set(protocols) == {None, *rollouts.PROTOCOLS}
+    assert set(names) == set(EXPERIMENTS) and {"headline", *protocols} == {None, *rollouts.PROTOCOLS}
+
+
+def test_the_headline_protocol_is_the_first_part_of_the_papers():
+    short, whole = (experiment_named("rollout", p).trials([Setup("cls")], 3) for p in ("headline", "paper"))
+    assert short == whole[:5] and {trial.cell.guide for trial in short} == {rollouts.HEADLINE}
+    assert [trial.method for trial in short] == [ctgen.PPLMCTS(rollout=k) for k in (0, 3, 5, 10, 20)]
+
+
+def test_the_first_look_has_the_prompts_that_the_docs_calculate():
+    """Paired outcomes with the largest spread that the pilot's two accuracies allow."""
+    prompts, before, after = rollouts.PROTOCOLS["first-look"].samples, 0.72, 0.85
+    lost, won = 1 - after, 1 - before  # no text is wrong in both runs
+    gains = np.random.default_rng(0).choice([-1, 0, 1], (2000, prompts), p=[lost, 1 - lost - won, won])
+    assert (gains.mean(1) > 1.96 * gains.std(1) / prompts**0.5).mean() > 0.9
+
+
+@pytest.mark.hub
+def test_the_stars_columns_are_the_star_judges_verdicts_on_the_same_texts(command, monkeypatch):
+    monkeypatch.setitem(TASK_SPECS, "cls", replace(TASK_SPECS["cls"], new_tokens=3))
+    rows = run(command, "rollout", "--shipped-prompts", "--samples", 3)["rows"].query("setting == '10'")
+    entries = [e for (name, _), e in sorted(Journal(Path("out")).entries().items()) if name.endswith("10")]
+    prompts = paths.shipped_prompts("openings_cls")
+    texts = [prompts[entry["sample"]] + entry["rows"][0]["text"] for entry in entries]
+    right, probability = verdicts(StarJudge(), texts, list(rows.target))
+    assert list(rows.stars_accuracy) == right.tolist()
+    assert list(rows.stars_probability) == pytest.approx(probability.tolist(), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", [name for name in STORED if name not in ("plangen", "detox")])
@@ -402,7 +431,6 @@ def test_a_stored_run_holds_no_text_and_was_made_by_todays_settings(name):
     assert list(map(Cell._make, tables["summary"][KEYS].values)) == shown
     for trial in trials:
         today = {**settings_of(trial.method), "split": trial.split, "tokens": trial.tokens}
-        today |= {"min_tokens": trial.min_tokens} if trial.min_tokens else {}
         assert ADDED_SINCE.get(today["method"], {}) | stored["methods"][trial.name] == today, trial.name
         assert stored["prompts"][trial.name][0] == trial.samples, trial.name
 

@@ -11,7 +11,7 @@ from ctgen.errors import check_choice
 from ctgen.experiments import EXPERIMENTS, REMOVED
 
 # The columns of the summary that are printed.
-SHOWN = "task targets guide method setting accuracy perplexity self_bleu model_evals"
+SHOWN = "task targets guide method setting accuracy stars_accuracy perplexity self_bleu model_evals"
 SHOWN_FOR = {
     "plangen": "method records categories samples bleu parent s_bleu follows",
     "detox": "method samples toxic any_toxic max_toxicity teacher_toxic perplexity",
@@ -23,12 +23,12 @@ def reproduce(
         str, typer.Argument(metavar="EXPERIMENT", help=f"One of: {', '.join(EXPERIMENTS)}.")
     ],
     task: Annotated[str | None, flag("emotion, amazon, cls, or a folder from `ctgen train`.")] = None,
-    samples: Annotated[int | None, flag("Prompts for each cell. 60 gives a first look.")] = None,
+    samples: Annotated[int | None, flag("Prompts for each cell. [default: the experiment's own]")] = None,
     output: Annotated[Path | None, flag("The folder to write. [default: results/EXPERIMENT]")] = None,
     preset: Annotated[str, flag("small, or paper: GPT-2 and BERT, for a GPU.")] = "small",
     seed: Annotated[int, flag("For the methods that sample.")] = 0,
     protocol: Annotated[
-        str | None, flag("For rollout: full-length, english or guides. [default: the first]")
+        str | None, flag("For rollout: paper, headline, first-look, english or guides. [default: paper]")
     ] = None,
     processes: Annotated[int | None, flag("[default: on a CPU, one for each core]")] = None,
     batch_size: Annotated[
@@ -54,7 +54,7 @@ def reproduce(
     )
     if tables := experiments.reproduce(experiment, options, processes):
         shown = SHOWN_FOR.get(experiment, SHOWN)
-        print(tables["summary"][shown.split()].round(3).to_string(index=False))
+        print(tables["summary"].filter(shown.split()).round(3).to_string(index=False))
         if shipped_prompts:
             print("these prompts ship with ctgen, and are not those of the data set", file=sys.stderr)
         folder = experiments.output_of(experiment, options)

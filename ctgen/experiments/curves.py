@@ -8,60 +8,41 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from ctgen.experiments import published
-from ctgen.experiments.figures import PALETTE, TARGETS, bars_of, curve, legend_below, prompts_of
-from ctgen.experiments.results import read_tables
+from ctgen.experiments.figures import PALETTE, TARGETS, curve, legend_below, prompts_of
 from ctgen.experiments.runner import Tables
-from ctgen.files import paths
 
 ACCURACY = "Accuracy: the share of texts on target"
 PAPER: dict[str, Any] = {"color": "black", "marker": "D", "markersize": 5, "linestyle": "none"}
 GUIDE_COLOURS = [PALETTE[name] for name in ("blue", "red", "sky", "pink", "grey", "orange", "green")]
+JUDGES = {"accuracy": "By the task's oracle", "stars_accuracy": "By the star classifier"}
 
 
 def rollout(figure: Figure, tables: Tables) -> None:
-    """Accuracy against roll-out length: a panel for each task, and a curve for each guide."""
-    tasks = tables["summary"].groupby("task", sort=False)
-    figure.set_size_inches(2.8 + 3.6 * len(tasks), 4.7)
-    panels = figure.subplots(1, len(tasks), squeeze=False, sharey=True)[0]
-    for ax, (task, cells) in zip(panels, tasks, strict=True):
-        if (stored := _larger_stored_run(cells)) is None:
-            _rollout_curves(ax, cells, "")
-        else:
-            _rollout_curves(ax, stored, f"; stored, {stored.samples.iloc[0]} prompts")
-            own = cells[cells.method == "ppl-mcts"]
-            style: dict[str, Any] = {"fmt": "s", "color": PALETTE["orange"], "capsize": 3}
-            ax.errorbar(
-                own.setting.astype(int), own.accuracy, bars_of(own, "accuracy"), label="This run", **style
-            )
-        if task == "cls" and (cells.method == "gedi").any():  # as the paper's own figure is
-            points = published.ROLLOUT_ACCURACY
-            ax.plot(
-                list(points), list(points.values()), label="The paper's PPL-MCTS (5 is inferred)", **PAPER
-            )
+    """Accuracy against roll-out length: a panel for each task and judge, and a curve for each guide."""
+    summary = tables["summary"]
+    views = [(task, metric) for task in summary.task.unique() for metric in JUDGES if metric in summary]
+    figure.set_size_inches(2.4 + 3.4 * len(views), 4.7)
+    panels = figure.subplots(1, len(views), squeeze=False, sharey=True)[0]
+    for ax, (task, metric) in zip(panels, views, strict=True):
+        cells = summary[summary.task == task]
+        _rollout_curves(ax, cells, metric)
+        if task == "cls" and metric == "accuracy" and (cells.targets == "own").all():  # the paper's way
+            lengths, accuracies = zip(*published.ROLLOUT_ACCURACY.items(), strict=True)
+            ax.plot(lengths, accuracies, label="The paper's PPL-MCTS (5 is inferred)", zorder=3, **PAPER)
             ax.axhline(published.ROLLOUT_GEDI, color="black", linestyle=":", lw=1, label="The paper's GeDi")
-        ax.set(xlabel="Roll-out length, in tokens", title=f"What roll-outs add: {prompts_of(cells)}")
+        ax.set(xlabel="Roll-out length, in tokens", title=f"{JUDGES[metric]}\n{prompts_of(cells)}")
     panels[0].set_ylabel(ACCURACY)
-    legend_below(figure, panels[0], 2)
+    legend_below(figure, panels[0], 1 + len(views))
 
 
-def _rollout_curves(ax: Axes, cells: DataFrame, note: str) -> None:
+def _rollout_curves(ax: Axes, cells: DataFrame, metric: str) -> None:
     ax.set_prop_cycle(color=GUIDE_COLOURS)
     for guide, own in cells[cells.method == "ppl-mcts"].groupby("guide", sort=False):
         lengths = own.setting.astype(int)
-        curve(ax, lengths, own, "accuracy", label=f"Our PPL-MCTS ({guide}{note})")
+        curve(ax, lengths, own, metric, label=f"Our PPL-MCTS, with “{guide}”")
         ax.set_xticks(lengths)
-    for level in cells[cells.method == "gedi"].accuracy:
+    for level in cells[cells.method == "gedi"][metric]:
         ax.axhline(level, color=PALETTE["green"], linestyle="--", linewidth=1.4, label="Our GeDi")
-
-
-def _larger_stored_run(cells: DataFrame) -> DataFrame | None:
-    """The summary of the run that ships for this task, if it has the same guides and more prompts."""
-    folder = paths.DATA / "results" / f"rollout-{cells.task.iloc[0]}"
-    if not folder.is_dir():
-        return None
-    stored = read_tables(folder)["summary"]
-    same_guides = set(stored.guide) == set(cells.guide)
-    return stored if same_guides and stored.samples.max() > cells.samples.max() else None
 
 
 def alpha(figure: Figure, tables: Tables) -> None:

@@ -41,18 +41,14 @@ class Journal:
             self.record(settings=settings)
 
     def settings(self) -> dict[str, Any]:
-        settings = folders.read_manifest(self.folder, RUN_FILE).get("settings", {})
-        # Before `rollout` had protocols, it ran texts of full length, and before that shorter ones.
-        if settings.get("experiment") == "rollout" and "protocol" not in settings:
-            full_length = any("min_tokens" in method for method in settings["methods"].values())
-            settings["protocol"] = "full-length" if full_length else "short"
-        return settings
+        return folders.read_manifest(self.folder, RUN_FILE).get("settings", {})
 
     def removed_experiment(self) -> str | None:
         """The name that the run here was started with, if ctgen can no longer run it."""
         settings = self.settings() if (self.folder / RUN_FILE).is_file() else {}
-        removed = settings.get("experiment") in REMOVED or settings.get("protocol") == "short"
-        return settings["experiment"] if removed else None
+        name = settings.get("experiment")
+        other_lengths = name == "rollout" and "protocol" not in settings  # its texts could not end freely
+        return name if name in REMOVED or other_lengths else None
 
     def record(self, **facts: Any) -> None:
         write_json(self.folder / RUN_FILE, {"format": folders.FORMAT, **facts})

@@ -14,7 +14,7 @@ from ctgen.experiments.guides import guide_named
 from ctgen.experiments.journal import Entries
 from ctgen.experiments.runner import Options, Prepared, Tables
 from ctgen.experiments.setups import DATA_SPLITS, Setup
-from ctgen.experiments.summaries import compare, rows_of, summarise
+from ctgen.experiments.summaries import METRICS, STAR_METRICS, compare, rows_of, summarise
 from ctgen.experiments.trials import KEYS, Cell, Trial
 from ctgen.files.fingerprints import fingerprint
 from ctgen.files.resuming import digest, settings_of
@@ -77,7 +77,7 @@ class Experiment:
         for cell in rows:
             for other in self.against(cell):
                 baseline = {f"against_{key}": getattr(other, key) for key in ("guide", "method", "setting")}
-                for test in compare(rows[cell], rows[other], self.compared):
+                for test in compare(rows[cell], rows[other], _with_stars(self.compared, rows[cell])):
                     comparisons.append({**cell._asdict(), **baseline, **test})
         tables = {
             "rows": pd.concat(rows, names=KEYS).reset_index(KEYS).reset_index(drop=True),
@@ -87,13 +87,18 @@ class Experiment:
         return tables | self.more_tables(tables, setups)
 
 
+def _with_stars(metrics: Sequence[str], rows: pd.DataFrame) -> list[str]:
+    """`metrics`, and those of the star classifier if it has judged the rows."""
+    return [*metrics, *(name for name in STAR_METRICS if name in rows)]
+
+
 def _means(rows: pd.DataFrame) -> dict[str, Any]:
     """One cell's figures. An error is `missed` if the guide knows of it, and `fooled` if it does not."""
     errors = (1 - rows.accuracy).where(rows.guide_probability.notna())
     accepted = rows.guide_probability > 0.5
     return {
         "samples": len(rows),
-        **summarise(rows),
+        **summarise(rows, _with_stars(METRICS, rows)),
         "missed": (errors * ~accepted).mean(),
         "fooled": (errors * accepted).mean(),
         **rows[["guide_probability", "tokens", "lm_evals", "guide_evals"]].mean(),
@@ -107,13 +112,12 @@ def identity(trials: Sequence[Trial], setups: Mapping[str, Setup], seed: int) ->
     for trial in trials:
         task, setup = trial.cell.task, setups[trial.cell.task]
         models[f"{task} lm"], models[f"{task} oracle-lm"] = setup.lm, setup.oracle_lm
-        for name in (trial.oracle, trial.cell.guide):
+        judges = ["oracle", "stars"] if trial.stars else ["oracle"]
+        for name in (*judges, trial.cell.guide):
             models[f"{task} {name}"] = guide_named(setup, name)
         questions = setup.questions(trial.split, trial.samples)
         prompts[trial.name] = [len(questions), digest(questions)]
         methods[trial.name] = settings_of(trial.method, split=trial.split, tokens=trial.tokens)
-        if trial.min_tokens:
-            methods[trial.name]["min_tokens"] = trial.min_tokens
         cells[trial.name] = "; ".join(f"{cell.targets} {cell.setting}".strip() for cell in trial.cells)
     models = {name: fingerprint(model) for name, model in models.items()}
     facts = {"seed": seed, "prompts": prompts, "models": models, "methods": methods, "cells": cells}

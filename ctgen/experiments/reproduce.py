@@ -30,10 +30,8 @@ def reproduce(name: str, options: Options, process_count: int | None = None) -> 
     journal = Journal(output_of(name, options))
     if journal.removed_experiment() == name:
         tables = read_tables(journal.folder)
-        print(
-            f"{journal.folder} holds a run that ctgen can no longer repeat; these are its tables",
-            file=sys.stderr,
-        )
+        problem = f"{journal.folder} holds a run that ctgen can no longer repeat"
+        print(f"{problem}; these are its tables, and a new run needs another --output", file=sys.stderr)
         return tables
     _check(name, options, process_count)
     journal.check_usable()

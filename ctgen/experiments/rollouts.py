@@ -20,33 +20,30 @@ from ctgen.methods.base import Method
 from ctgen.methods.mcts.method import PPLMCTS
 
 GEDI = "cc-lm-classloss"  # this guide runs GeDi, which has no roll-outs and is drawn as a level line
-REAL_TEXTS = 200  # on which the guide and the oracle are scored
+HEADLINE = "finished-text"  # it learned from whole texts, as a plain classifier does
+REAL_TEXTS = 200  # on which the guides and the judges are scored
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """The settings of one roll-out curve. The defaults are the paper's."""
+    """The settings of one roll-out curve. The search keeps its defaults, and a text may end early."""
 
     guides: Sequence[str]  # by their names in `guides.py`, in the order of the summary
     tasks: Sequence[str] = ("cls",)
-    split: str = "test"  # or "validation", or a file of prompts that ships
+    split: str = "test"  # or "validation", or "openings" for the task's prompts that ship
     samples: int = 900
     targets: str = "own"
     rollouts: Sequence[int] = (0, 3, 5, 10, 20)
-    search: PPLMCTS = PPLMCTS()
     tokens: int | None = None  # a limit below the task's own
-    may_end: bool = True  # or else the end token is barred, and every text has the full length
-    oracle: str = "oracle"
+    stars: bool = True  # the star classifier judges each text too
 
 
-# The first is the default.
 PROTOCOLS = {
-    # Of the searches that we tried on validation prompts, only this one had a Self-BLEU in the paper's range.
-    "full-length": Protocol(
-        guides=(GEDI, "finished-text"),
-        search=PPLMCTS(temperature=1.2, repetition_penalty=2),
-        may_end=False,
-        oracle="stars",
+    "paper": Protocol(guides=(HEADLINE, "prefixes", "guide", GEDI)),
+    "headline": Protocol(guides=(HEADLINE,), samples=300),
+    # docs/results.md has the power calculation behind its number of prompts.
+    "first-look": Protocol(
+        guides=(HEADLINE,), split="openings", samples=300, targets="even", rollouts=(0, 10)
     ),
     # The curve of lesson 09, which needs no data set.
     "english": Protocol(
@@ -57,6 +54,7 @@ PROTOCOLS = {
         targets="even",
         rollouts=(0, 3, 5, 10),
         tokens=15,
+        stars=False,
     ),
     # What decides the gain: guides that differ in one respect at a time.
     "guides": Protocol(
@@ -75,12 +73,13 @@ PROTOCOLS = {
         targets="even",
         rollouts=(0, 10),
         tokens=30,
+        stars=False,
     ),
 }
 
 
 def prepare(options: Options, device: torch.device) -> Prepared:
-    name = options.protocol or next(iter(PROTOCOLS))
+    name = options.protocol or ("first-look" if options.shipped_prompts else "paper")
     check_choice("protocol", name, PROTOCOLS)
     prepared = experiment_of(PROTOCOLS[name]).prepare(options, device)
     return replace(prepared, identity={"protocol": name, **prepared.identity})
@@ -102,12 +101,13 @@ def _fitted(protocol: Protocol, setup: Setup) -> Protocol:
     """The protocol, with what one task's models and data make us change."""
     if setup.spec.data.titled:  # most titles give the review's label away
         protocol = replace(protocol, targets="even")
-    if not setup.small:  # the paper's settings suit the paper's models
-        protocol = replace(protocol, search=PPLMCTS())
-    # Emotions have no stars, and the paper preset and a user's own folder bring their own guide and oracle.
-    if protocol.oracle == "stars" and not (setup.source in ("cls", "amazon") and setup.small):
-        guides = [GEDI, "guide"] if GEDI in protocol.guides else ["guide"]
-        protocol = replace(protocol, guides=guides, oracle="oracle")
+    if protocol.split == "openings":
+        protocol = replace(protocol, split=setup.openings)
+    if setup.name == "emotion":  # emotions have no stars
+        protocol = replace(protocol, stars=False)
+    if HEADLINE in protocol.guides and not setup.small:  # its guide is an encoder, which has no variants
+        guides = ["guide", GEDI] if GEDI in protocol.guides else ["guide"]
+        protocol = replace(protocol, guides=guides)
     return protocol
 
 
@@ -116,11 +116,8 @@ def _trials(protocol: Protocol, setups: Sequence[Setup], samples: int) -> list[T
     for setup in setups:
         own = _fitted(protocol, setup)
         tokens = min(own.tokens or setup.spec.new_tokens, setup.spec.new_tokens)
-        min_tokens = 0 if own.may_end else tokens
         for cell, method in _methods(own, setup).items():
-            trials.append(
-                Trial(cell, method, own.split, samples, tokens, min_tokens=min_tokens, oracle=own.oracle)
-            )
+            trials.append(Trial(cell, method, own.split, samples, tokens, stars=own.stars))
     return trials
 
 
@@ -132,7 +129,7 @@ def _methods(protocol: Protocol, setup: Setup) -> dict[Cell, Method]:
             continue
         for length in protocol.rollouts:
             cell = Cell(setup.name, protocol.targets, guide, "ppl-mcts", str(length))
-            methods[cell] = replace(protocol.search, rollout=length)
+            methods[cell] = PPLMCTS(rollout=length)
     return methods
 
 
@@ -148,24 +145,27 @@ def _baselines(protocol: Protocol, cell: Cell) -> list[Cell]:
 
 
 def _on_real_texts(protocol: Protocol, tables: Tables, setups: Sequence[Setup]) -> Tables:
-    """How the first task's first guide, and its oracle, read real test texts of the length of ours."""
-    setup, first = setups[0], tables["summary"].query("method == 'ppl-mcts'").iloc[0]
-    if first.split != "test":
+    """How the first task's guides and judges read real test texts, cut to the length limit."""
+    setup = setups[0]
+    own = _fitted(protocol, setup)
+    if (tables["summary"].split != "test").any():
         return {}
-    count, lm, length = min(first.samples, REAL_TEXTS), setup.lm, setup.spec.new_tokens
+    count, lm, limit = min(tables["summary"].samples.max(), REAL_TEXTS), setup.lm, setup.spec.new_tokens
+    guides = [name for name in own.guides if name != GEDI]
+    judges = ["oracle", "stars"] if own.stars else ["oracle"]
     encoded = [lm.encode(example.text) for example in setup.splits.test]
 
-    texts = [lm.decode(tokens[:length]) for tokens in encoded[:count]]
+    texts = [lm.decode(tokens[:limit]) for tokens in encoded[:count]]
     labels = [example.label for example in setup.splits.test[:count]]
     accuracies = []
-    for name in (first.guide, _fitted(protocol, setup).oracle):
+    for name in guides + judges:
         right, _ = verdicts(guide_named(setup, name), texts, labels)
         accuracies.append({"model": name, "texts": len(texts), "accuracy": right.float().mean().item()})
 
-    # How far ten more tokens move the guide's probability, early and late in a text.
-    guide, changes = guide_named(setup, first.guide), []
-    if long := [tokens for tokens in encoded if len(tokens) >= length][:count]:
-        for place in (10, 40, length - 10):
+    # How far ten more tokens move the first guide's probability, early and late in a text.
+    guide, changes = guide_named(setup, guides[0]), []
+    if long := [tokens for tokens in encoded if len(tokens) >= limit][:count]:
+        for place in (10, 40, limit - 10):
             before = guide([lm.decode(tokens[:place]) for tokens in long])
             after = guide([lm.decode(tokens[: place + 10]) for tokens in long])
             change = (after - before).abs().mean().item()

@@ -14,6 +14,7 @@ from ctgen.evaluation.statistics import Columns, estimates, paired_tests
 from ctgen.experiments.journal import Entry
 
 METRICS = ("accuracy", "oracle_probability", "log_perplexity", "self_bleu", "model_evals")
+STAR_METRICS = ("stars_accuracy", "stars_probability")
 
 
 def rows_of(entries: Sequence[Entry], place: int) -> pd.DataFrame:

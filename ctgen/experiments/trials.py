@@ -17,7 +17,6 @@ from ctgen.guides.conditional import ClassConditionalLM
 from ctgen.methods.base import Continuation, Job, Method
 from ctgen.methods.rerank import PROPOSALS, Rerank
 from ctgen.models.ending import new_text
-from ctgen.models.origin import Ending
 from ctgen.models.prompts import encode_prompt
 
 Row = dict[str, Any]
@@ -55,8 +54,7 @@ class Trial:
     samples: int
     tokens: int
     choices: Sequence[Choice] = field(default=(), repr=False)
-    min_tokens: int = 0
-    oracle: str = "oracle"  # the classifier that judges the texts, by its name in the setup
+    stars: bool = False  # the star classifier judges the texts, as well as the task's oracle
 
     @property
     def name(self) -> str:
@@ -89,14 +87,15 @@ class Trial:
         self.job(setup, range(len(everything)), seed, batch_size=1)
 
         def entries(numbers: list[int], progress: Progress) -> Iterator[Entry]:
-            questions, clock = [everything[i] for i in numbers], time.perf_counter()
+            questions = [everything[i] for i in numbers]
+            clock, cpu_clock = time.perf_counter(), time.process_time()
             job = self.job(setup, numbers, seed, batch_size)
             for place, made in self.run(job, questions, lambda tokens: progress(tokens * self.effort)):
-                writing = time.perf_counter() - clock
+                times = {"writing": time.perf_counter() - clock, "cpu": time.process_time() - cpu_clock}
                 question = questions[place]
                 rows = self.judge(setup, question, made)
-                yield {"sample": numbers[place], "prompt": question.hash, "rows": rows, "writing": writing}
-                clock = time.perf_counter()
+                yield {"sample": numbers[place], "prompt": question.hash, "rows": rows, **times}
+                clock, cpu_clock = time.perf_counter(), time.process_time()
 
         return ReadyTrial(self.name, range(len(everything)), self.tokens * self.effort, entries)
 
@@ -107,10 +106,7 @@ class Trial:
         prompts, targets = [q.prompt for q in questions], [getattr(q, self.cell.targets) for q in questions]
         guide = guide_named(setup, self.cell.guide)
         batch_size = batch_size or self._batch_size(setup)
-        ending = Ending(self.min_tokens)
-        return Run(
-            setup.lm, guide, prompts, targets, self.method, self.tokens, seeds, batch_size, ending=ending
-        ).job
+        return Run(setup.lm, guide, prompts, targets, self.method, self.tokens, seeds, batch_size).job
 
     def _batch_size(self, setup: Setup) -> int:
         """The methods' defaults suit distilgpt2. A small model needs more rows to keep a core busy."""
@@ -143,16 +139,15 @@ class Trial:
         lm, prompt, guide = setup.lm, question.prompt, guide_named(setup, self.cell.guide)
         texts = [new_text(lm, encode_prompt(lm, prompt), each.token_ids) for each in made]
         targets = [getattr(question, cell.targets) for cell in self.cells]
-        right, probability = verdicts(
-            guide_named(setup, self.oracle), [prompt + text for text in texts], targets
-        )
+        wholes = [prompt + text for text in texts]
+        right, probability = verdicts(setup.part("oracle"), wholes, targets)
         distinct = sorted(set(texts))
         total, tokens = surprise(setup.oracle_lm, [prompt] * len(distinct), _fitting(setup, prompt, distinct))
         log_perplexity = dict(zip(distinct, (total / tokens).tolist(), strict=True))
         believed = [float("nan")] * len(texts)
         if not self.choices and not isinstance(guide, ClassConditionalLM):  # those would double the cost
-            believed = verdicts(guide, [prompt + text for text in texts], targets)[1].tolist()
-        return [
+            believed = verdicts(guide, wholes, targets)[1].tolist()
+        rows = [
             {
                 "target": targets[i],
                 "text": text,
@@ -166,6 +161,11 @@ class Trial:
             }
             for i, text in enumerate(texts)
         ]
+        if self.stars:
+            right, probability = verdicts(guide_named(setup, "stars"), wholes, targets)
+            for i, row in enumerate(rows):
+                row |= {"stars_accuracy": int(right[i]), "stars_probability": float(probability[i])}
+        return rows
 
 
 def _fitting(setup: Setup, prompt: str, texts: Sequence[str]) -> list[str]:

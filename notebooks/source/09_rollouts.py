@@ -167,7 +167,8 @@ probability uses every pair, and usually shows an effect with fewer prompts.
 ## The paper's own task
 
 The paper's curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our run with
-our small models, in which every text has that full length. GeDi does not use roll-outs, so it is a horizontal line.
+our small models, for three guides. Two judges read the same texts: the task's oracle, and a pretrained classifier that rates
+reviews in stars. GeDi does not use roll-outs, so it is a horizontal line.
 """
 
 # %%
@@ -176,13 +177,15 @@ plt.show()
 
 # %% [markdown]
 r"""
-Our curve starts at 0.66, far below the paper's 0.89. Our guide is small, and classifies only about three of four real
-reviews correctly. Ten tokens gain 0.03, and the interval of that gain includes zero. Twenty tokens gain 0.06, which the
-paper reaches with ten.
+Look first at `finished-text`, a guide that learned only from whole reviews. By the oracle, ten tokens raise its accuracy from
+0.88 to 0.92, and twenty add nothing. That is the paper's shape. But our search never catches up with GeDi, as the paper's does.
 
-Long texts are hard for this guide. It takes a mean over all the tokens, so late in a text ten more tokens hardly change its
-score. On real reviews they move it by 0.12 after 10 tokens, and by 0.02 after 127. A roll-out can help only while the
-score can still move.
+The other two guides learned from the beginnings of reviews too. They start higher and gain less, because they can already
+judge an unfinished text. A better guide does about as much as ten tokens of roll-out, at no extra cost in the search.
+
+These texts end by themselves, after some 28 tokens. Our guides take a mean over all the tokens, so late in a long text ten more
+tokens hardly change the score. On real reviews they move it by 0.12 after 10 tokens, and by 0.02 after 127. A roll-out can
+help only while the score can still move.
 
 ## What decides the gain?
 

@@ -32,7 +32,7 @@ RUNS = {
     "alpha": ("68e0cac", ["alpha", "--shipped-prompts", "--batch-size", "1"], 1),
     "rollout": ("68e0cac", ["rollout", "--shipped-prompts"], 9),
 }
-REMOVED = ["rollout-english", "rollout-short"]
+REMOVED = ["rollout-english", "rollout-short", "rollout"]
 RECORDS = [
     {
         "triples": [["Kite Inn", "city", "Oslo"], ["Kite Inn", "owner", "Ada"], ["Kite Inn", "rooms", "7"]],
@@ -63,14 +63,7 @@ def whole_lines(folder):
     return journal.read_text().split("\n")[:-1] if journal.exists() else []
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "alpha",
-        pytest.param("plangen", marks=pytest.mark.hub),
-        pytest.param("rollout", marks=[pytest.mark.hub, pytest.mark.slow]),
-    ],
-)
+@pytest.mark.parametrize("name", ["alpha", pytest.param("plangen", marks=pytest.mark.hub)])
 def test_a_killed_run_resumes_to_the_tables_of_a_whole_one(name, command, monkeypatch, tmp_path):
     monkeypatch.setenv("CTGEN_DATA_DIR", write_data(tmp_path / "data"))
     folder = shutil.copytree(FOLDERS / f"{name}-killed", tmp_path / "out")
@@ -87,8 +80,6 @@ def test_a_killed_run_resumes_to_the_tables_of_a_whole_one(name, command, monkey
     assert resumed.keys() == whole.keys()
     for table, expected in whole.items():
         expected = expected.drop(columns=["seconds", "self_bleu_low", "self_bleu_high"], errors="ignore")
-        if name == "rollout":  # its rows were kept to three digits, where one pair ties
-            expected = expected.drop(columns="p", errors="ignore")
         found = resumed[table][expected.columns]
         pd.testing.assert_frame_equal(found, expected, obj=table, rtol=2e-3, atol=2e-3)
 
