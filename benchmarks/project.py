@@ -1,4 +1,4 @@
-"""The project of lesson 10: fixed roll-outs, the baseline, and the instructors' solution for each direction.
+"""The project of lesson 10: the fixed searches, and the instructors' solution for each direction.
 
 It also counts the headroom. A rule that knew the end of every roll-out would write the texts of ten tokens,
 and pay for none of those tokens.
@@ -15,6 +15,9 @@ from torch import Tensor
 import ctgen
 from ctgen import course
 from ctgen.course import project
+from ctgen.course.project.baseline import sharpened
+from ctgen.course.project.contrasts import tables_of
+from ctgen.experiments.results import read_tables
 from ctgen.files import paths
 from ctgen.methods.mcts.rules import Rollouts
 
@@ -27,7 +30,7 @@ def rollout_tokens(bench: project.Bench) -> float:
 
     def count(rollouts: Rollouts) -> Tensor:
         counts.append(rollouts.steps * len(rollouts.scores))
-        return rollouts.scores[:, -1]
+        return sharpened(rollouts)
 
     method = ctgen.PPLMCTS(rollout=10, value=count)
     ctgen.generate(
@@ -42,6 +45,19 @@ def rollout_tokens(bench: project.Bench) -> float:
     return sum(counts) / len(bench.prompts)
 
 
+def draw(output: Path) -> None:
+    """The sweep's figure with the headroom. The search that does not sharpen would lie far below the rest."""
+    tables = read_tables(output)
+    project.draw({"summary": tables["summary"].query("method != 'not sharpened'")}, figure := plt.figure())
+    place = tables["headroom"].model_evals.item(), tables["headroom"].accuracy.item()
+    figure.axes[0].plot(*place, "k*", markersize=12)
+    figure.axes[0].annotate(
+        "knows each\nroll-out's end", place, (0, 10), textcoords="offset points", ha="center"
+    )
+    for kind in ("png", "pdf"):
+        figure.savefig(output / f"figure.{kind}", dpi=110)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", choices=["tuning", "test"])
@@ -51,23 +67,24 @@ def main() -> None:
     course.start()
     bench = project.bench(args.bench, args.samples)
     output = args.output or Path(f"results/project-{args.bench}")
-    methods = {"baseline": project.BASELINE, **project.fixed(0, 3, 5, 10)}
+    rollouts = {"baseline": project.BASELINE, **project.fixed(0, 1, 5, 10)}
+    methods = rollouts | project.simulations(60, 70, 100)
+    methods["not sharpened"] = replace(project.BASELINE, rollout=0, value=None)
     methods |= {
         f"{name} solution": project.load_method(SOLUTIONS / name) for name in ("stop", "value", "budget")
     }
-    methods["sharpening alone"] = replace(project.BASELINE, rollout=0)
     tables = project.sweep(methods, bench, output)
+
+    # The line again, without the searches that have more simulations.
+    tests = tables_of(tables["rows"], "baseline", list(rollouts))["comparisons"]
+    tests = tests[tests.method.str.endswith("solution") & (tests.against != "baseline")]
+    tests.round(4).to_csv(output / "against_rollouts.csv", index=False, lineterminator="\n")
 
     ten = tables["summary"].set_index("method").loc["fixed 10"]
     headroom = {"accuracy": ten.accuracy, "model_evals": ten.model_evals - rollout_tokens(bench)}
     pd.DataFrame([headroom]).round(4).to_csv(output / "headroom.csv", index=False, lineterminator="\n")
-    project.draw(tables, figure := plt.figure())
-    place = headroom["model_evals"], headroom["accuracy"]
-    figure.axes[0].plot(*place, "k*", markersize=12)
-    figure.axes[0].annotate("knows each\nroll-out's end", place, (8, 8), textcoords="offset points")
-    for kind in ("png", "pdf"):
-        figure.savefig(output / f"figure.{kind}", dpi=110)
-    print(tables["summary"][["method", "accuracy", "model_evals", "seconds", "perplexity"]].to_string())
+    draw(output)
+    print(tables["summary"][["method", "accuracy", "model_evals", "cpu_seconds", "perplexity"]].to_string())
     print(tables["comparisons"].query("metric == 'accuracy'").to_string())
 
 

@@ -29,7 +29,7 @@ r"""
 
 The models are those of lesson 09: the small LM for English reviews, its transformer guide, and an oracle that counts
 words. The LM writes 15 tokens after each prompt, and the targets are positive and negative in turn. The oracle is also
-called the judge. We call such a set of models and prompts a **bench**. There are three, and no two share a prompt.
+called the judge. We call such a set of models and prompts a **bench**. There are three, and each asks about other products.
 
 | Bench | Prompts | Use it to |
 |---|---|---|
@@ -38,18 +38,20 @@ called the judge. We call such a set of models and prompts a **bench**. There ar
 | `"test"` | 900 | Measure your final rule, once |
 
 We count two costs: seconds, and **model evaluations**, which are the LM's next-token distributions plus the guide's
-scores. Here is a stored run of fixed roll-outs on the test bench.
+scores. Here is a stored run on the test bench, of searches that adapt nothing. A bare number is the length of a fixed roll-out, with
+50 simulations. A point such as "70 sim." has that many simulations, and no roll-out.
 """
 
 # %%
 stored = course.reproduced("project-test")["summary"]
-project.draw({"summary": stored[stored.fixed | (stored.method == "baseline")]})
+project.draw({"summary": stored[stored.fixed & (stored.method != "not sharpened")]})
 plt.show()
 
 # %% [markdown]
 r"""
-The grey line joins fixed roll-outs of different lengths. A rule is useful only if it lies *above that line*, as the
-baseline does. Direction 2 explains the baseline.
+The grey line is the best that such *fixed searches* can do at each cost. A rule is useful only if it lies *above that line*.
+Notice that more simulations buy accuracy for fewer evaluations than long roll-outs do, so a fair line must include them. The
+**baseline** is a fixed roll-out of two tokens, and direction 2 says more about it.
 
 ## What roll-outs look like
 
@@ -210,9 +212,10 @@ question has its price. A good stop rule must predict *change*. To try one in a 
 A **value rule** is shown each roll-out when it is over, and returns the node's value, from 0 to 1. It may mix the scores
 on the way, correct them, or predict what a longer roll-out would have found. With `rollout=0` it sees only the node.
 
-The baseline is a value rule, with a roll-out of two tokens. Look again at the scores above: they are seldom near 0 or 1.
+The baseline has a simple value rule. Look again at the scores above: they are seldom near 0 or 1.
 Lesson 09 showed that an overconfident guide steers badly. This guide has the opposite fault. It gives siblings such similar
 scores that PUCT's bonus decides, and the search follows the LM. So the baseline **sharpens** them: it multiplies each logit by 3.
+The searches of the grey line do the same. Otherwise any rule could beat them just by sharpening.
 """
 
 # %%
@@ -276,12 +279,15 @@ r"""
 
 `project.replay` replays both kinds of rule, with a better measure than our distance. A search chooses among siblings, so it
 needs the right *order* of their values. The column `order` is the share of pairs of siblings that a rule puts in the same order
-as ten tokens do. Its costs include the roll-outs that the length limit cut short. `project.fixed` makes searches with fixed lengths.
+as ten tokens do. Its costs include the roll-outs that the length limit cut short. `project.fixed` makes searches with fixed lengths,
+which sharpen unless you give `value=None`.
 """
 
 # %% tags=["varies"]
 mine = project.load_method("my-project")
-replayed = project.replay({**project.fixed(0, 2, 10), "baseline": project.BASELINE, "mine": mine}, log)
+replayed = project.replay(
+    {**project.fixed(0, 2, 10, value=None), "baseline": project.BASELINE, "mine": mine}, log
+)
 replayed.round(3)
 
 # %%
@@ -335,16 +341,17 @@ r"""
 
 A replay holds the search fixed. In a real run your rule changes the values, and the values change which nodes are visited.
 So only a real run can tell. `project.sweep` runs several methods on one bench, and writes tables and a figure into a
-folder. If you call it again, it keeps the results of the baseline and the fixed roll-outs. It runs your own rules every time,
+folder. If you call it again, it keeps the results of the baseline and the other fixed searches. It runs your own rules every time,
 because it cannot tell whether you have changed them.
 
-**Predict:** which of your two methods will lie above the line? The cell takes about a minute.
+**Predict:** will either of your two methods lie above the line? The cell takes about a minute.
 """
 
 # %% tags=["varies"]
 methods = {
     "baseline": project.BASELINE,
-    **project.fixed(0, 3, 10),
+    **project.fixed(0, 5),
+    **project.simulations(70, 100),
     "my value": project.load_method("my-project"),
     "my budget": replace(project.BASELINE, enough=my_budget),
 }
@@ -355,13 +362,12 @@ plt.show()
 # %% [markdown]
 r"""
 The error bars overlap. A paired test removes the variation between prompts, as in lesson 09. Each method is compared with
-the baseline, and with the point of the grey line that has the same cost, or else with the nearer end of the line. So keep
-two or more fixed lengths in every sweep. The last column says whether a
-difference is within noise.
+the baseline, and with the point of the grey line that has the same cost, or else with the nearer end of the line. The line is made
+of the fixed searches in your sweep, so keep all five. The last column says whether a difference is within noise.
 """
 
 # %% tags=["varies"]
-tests = tables["comparisons"].query("metric == 'accuracy' and not method.str.startswith('fixed')")
+tests = tables["comparisons"].query("metric == 'accuracy' and method.str.startswith('my')")
 course.table(list(tests.columns.drop(["metric", "p"])), tests.drop(columns=["metric", "p"]).values.tolist())
 
 # %%
@@ -402,10 +408,11 @@ course.table(["method", "target", "text", "evaluations"], zip(*columns))
 r"""
 ## The brief
 
-Find a method that improves on the baseline: as accurate for less cost, or more accurate for the same. Then find out
+Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
 *why* it works, or why it does not. Take one direction, or combine them.
 
 1. **When to stop.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to change the score?
+   Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
 2. **What value to back up.** Fit a small model to a log of some 300 prompts, and predict a roll-out's score without writing it. What
    does that score depend on?
 3. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
@@ -421,7 +428,7 @@ Hand in the folder `my-project`, renamed with your name, and a report of two pag
 - every method that you ran on the tuning bench, and what your result does not show.
 
 Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
-place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes about a minute
+place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
 on the test bench, and less on the tuning bench.
 
 Copy every function that your method needs into `rule.py`, or into a file beside it that `rule.py` imports. Save learned weights in
@@ -438,7 +445,7 @@ r"""
 
 - A search can adapt in three places: the length of a roll-out, the value of a node, and the simulations for a token.
 - A replay is quick, but it cannot see what the search would have done next. Use it to discard ideas, and not to prove them.
-- An adaptive method must beat the *fixed* setting of the same cost, and not only the most expensive one.
+- An adaptive method must beat the *best* fixed setting of the same cost, with every other trick that the method uses.
 
 **Where it fails.** Fewer evaluations are not always fewer seconds. Each question to a rule or a guide is a call of its own,
 and with models this small a call costs much the same for ten rows as for one. The task has one small LM and one guide, so

@@ -1,6 +1,8 @@
 """The project's open harness: benches, logs, replays, sweeps and submissions."""
 
+import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 import ctgen
 from ctgen import course
 from ctgen.course import project
-from ctgen.course.project import contrasts, sweeps
+from ctgen.course.project import contrasts, line, sweeps
 from ctgen.course.project.submissions import submissions_in
 from ctgen.evaluation.statistics import paired_test
 from ctgen.files import paths
@@ -32,18 +34,13 @@ def search(**settings):
     return ctgen.PPLMCTS(iterations=6, **settings)
 
 
-def test_no_two_benches_share_a_beginning_and_a_seed_draws_another_test():
-    def beginnings(name, seed=0, samples=None):
-        stems = paths.shipped_prompts("neutral", "neutral_validation", "neutral_more")
-        prompts = project.bench(name, samples, seed).prompts
+def test_no_two_benches_share_a_product_and_a_seed_draws_another_test():
+    products = json.loads((paths.DATA / "prompts" / "project.json").read_text())["products"]
+    for name, others in [("practice", "tuning"), ("tuning", "test"), ("test", "practice")]:
+        prompts = project.bench(name).prompts
         assert len(set(prompts)) == len(prompts)
-        found = {prompt.rsplit(" ", 2)[0] for prompt in prompts}
-        assert found <= set(stems)
-        return found
-
-    practice, tuning, test = map(beginnings, ("practice", "tuning", "test"))
-    assert not (practice & tuning or practice & test or tuning & test)
-    assert beginnings("test", 7, 20).isdisjoint(practice | tuning)
+        assert all(set(re.findall(r"\w+", prompt)) & set(products[name]) for prompt in prompts)
+        assert set(products[name]).isdisjoint(products[others])
     first, again, other = (project.bench("test", 20, seed).prompts for seed in (7, 7, 0))
     assert first == again and len(set(first) & set(other)) < 5
 
@@ -121,7 +118,7 @@ def test_a_sweep_repeats_generate_and_resumes(toy, capsys):
     other = tiny.head(toy.lm)
 
     methods = {
-        **project.fixed(0, 2, iterations=6),
+        **project.fixed(0, 2, iterations=6, value=None),
         "=$mine$": search(value=lambda r: r.scores[:, -1]),
         "s": (ctgen.SMC(), other),
     }
@@ -228,14 +225,39 @@ def test_other_words_in_a_product_give_other_texts(toy, no_figure):
     assert before != texts_of(steered_to("o"), toy, "out") == texts_of(steered_to("o"), toy, "fresh")
 
 
-@given(st.floats(0, 400), st.integers(0, 99))
-def test_the_line_at_a_cost_lies_between_its_two_neighbours(cost, seed):
-    accuracy = np.random.default_rng(seed).integers(0, 2, (3, 20))
-    line = [
-        pd.DataFrame({"cost": c, "accuracy": own}) for c, own in zip((300, 100, 200), accuracy, strict=True)
-    ]
-    expected = np.interp(cost, [100, 200, 300], accuracy.mean(1)[[1, 2, 0]])
-    assert contrasts._at_cost(line, "cost", cost).accuracy.mean() == pytest.approx(expected)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.floats(0, 10), st.integers(0, 99))
+def test_the_line_is_the_best_mixture_of_two_runs_that_costs_no_more(costs, wanted, seed):
+    outcomes = np.random.default_rng(seed).integers(0, 2, (len(costs), 8))
+    runs = [pd.DataFrame({"cost": cost, "accuracy": own}) for cost, own in zip(costs, outcomes, strict=True)]
+    points, budget = list(zip(costs, outcomes.mean(1), strict=True)), max(wanted, min(costs))
+    best = max(
+        np.interp(budget, [cheap, dear], [low, high]) if dear > budget else high
+        for cheap, low in points
+        for dear, high in points
+        if cheap <= budget
+    )
+    found = line.at_cost(runs, "cost", wanted)
+    assert found.accuracy.mean() == pytest.approx(best) and found.cost.mean() <= budget + 1e-9
+
+
+def test_the_line_has_every_search_that_adapts_nothing():
+    methods = {
+        **project.fixed(0, 10),
+        "baseline": project.BASELINE,
+        "longer baseline": replace(project.BASELINE, rollout=5),
+        "fewer simulations": replace(project.BASELINE, iterations=20),
+        "not sharpened": ctgen.PPLMCTS(rollout=3),
+    }
+    others = {
+        "stop": replace(project.BASELINE, stop=lambda rollouts: True),
+        "adaptive": ctgen.PPLMCTS(rollout="adaptive"),
+        "value": ctgen.PPLMCTS(value=lambda rollouts: rollouts.scores[:, 0]),
+        "budget": replace(project.BASELINE, enough=lambda roots: True),
+        "another bonus": replace(project.BASELINE, c_puct=1),
+        "another method": ctgen.MCTSPlus(),
+    }
+    assert line.adapting_nothing(methods | others) == list(methods)
+    assert project.fixed(2)["fixed 2"] == project.BASELINE
 
 
 def test_the_prompts_that_would_settle_a_difference_do_settle_it():

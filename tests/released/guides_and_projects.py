@@ -20,6 +20,7 @@ from pathlib import Path
 from unittest import mock
 
 import ctgen
+from ctgen import course
 from ctgen.course import project
 from ctgen.training import loop, values
 from tests import tiny
@@ -76,12 +77,12 @@ def sweep(output):
     lm, classifier = models()
     bench = project.Bench(lm, classifier, tiny.head(lm), tiny.PROMPTS, tokens=4)
     mine = ctgen.PPLMCTS(iterations=6, value=lambda rollouts: rollouts.scores[:, -1] ** 2)
-    return project.sweep({**project.fixed(0, 2, iterations=6), "mine": mine}, bench, output)
+    return project.sweep({**project.fixed(0, 2, iterations=6, value=None), "mine": mine}, bench, output)
 
 
 def tokens_of(method):
-    bench = project.bench("practice", 3)
-    results = ctgen.generate(bench.lm, bench.guide, bench.prompts, bench.targets, method, max_new_tokens=5)
+    bench, prompts = project.bench("practice", 3), course.openings()[:3]
+    results = ctgen.generate(bench.lm, bench.guide, prompts, bench.targets, method, max_new_tokens=5)
     return tiny.tokens(results)
 
 

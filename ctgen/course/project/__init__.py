@@ -3,9 +3,10 @@
 from ctgen.course.project.baseline import BASELINE
 from ctgen.course.project.benches import Bench, bench
 from ctgen.course.project.contrasts import draw
+from ctgen.course.project.line import fixed, simulations
 from ctgen.course.project.logs import log, replay
 from ctgen.course.project.submissions import load_method, load_weights
-from ctgen.course.project.sweeps import fixed, sweep
+from ctgen.course.project.sweeps import sweep
 
 __all__ = [
     "BASELINE",
@@ -17,5 +18,6 @@ __all__ = [
     "load_weights",
     "log",
     "replay",
+    "simulations",
     "sweep",
 ]

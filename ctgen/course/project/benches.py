@@ -1,24 +1,24 @@
-"""What a method is measured on: an LM, a guide, a judge and some prompts. The project has three benches."""
+"""What a method is measured on: an LM, a guide, a judge and some prompts. The project's own are here too."""
 
 import copy
+import json
 from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import product
 from typing import Any
 
-from ctgen.course.project.openings import draw_openings
 from ctgen.errors import CtgenError, check_choice, check_count, check_seed
 from ctgen.experiments.guides import guide_named
 from ctgen.experiments.setups import Question, Setup
 from ctgen.files import paths
+from ctgen.files.resuming import digest
 from ctgen.generation import Run
 from ctgen.loading import load_guide
 from ctgen.models.guide import Guide
 from ctgen.models.lm import LanguageModel
 from ctgen.models.transformer import TransformerLM
 
-# No two of these files share a beginning. The test prompts begin with the lines of TEST_BEGINNINGS.
-PROMPT_FILES = {"practice": "openings", "tuning": "project_tuning", "test": "project_test"}
-TEST_BEGINNINGS = "neutral_more"
+SIZES = {"practice": 900, "tuning": 300, "test": 900}
 TOKENS, BATCH_SIZE = 15, 300
 
 
@@ -91,17 +91,22 @@ def on_prompts(prompts: Sequence[str], targets: Sequence[str] | None = None) -> 
     return Bench(task.lm, guide, judge, prompts, targets, judge_lm=task.oracle_lm, batch_size=BATCH_SIZE)
 
 
+def prompts_of(name: str, seed: int = 0) -> list[str]:
+    """Every prompt about the products of one bench, in an order that depends only on `seed`."""
+    parts = json.loads((paths.DATA / "prompts" / "project.json").read_text(encoding="utf-8"))
+    choices = product(parts["starts"], parts["products"][name], parts["ends"])
+    prompts = [start.format(thing) + end for start, thing, end in choices]
+    return sorted(prompts, key=lambda prompt: digest([int(seed), prompt]))
+
+
 def bench(name: str, samples: int | None = None, seed: int = 0) -> Bench:
     """The first `samples` prompts of "practice", "tuning" or "test". Another seed draws another test."""
-    check_choice("bench", name, PROMPT_FILES)
+    check_choice("bench", name, SIZES)
     check_seed("seed", seed)
     if seed and name != "test":
         raise CtgenError("only the test bench can be drawn from a seed")
-    prompts = paths.shipped_prompts(PROMPT_FILES[name])
-    samples = len(prompts) if samples is None else samples
+    samples = SIZES[name] if samples is None else samples
     check_count("samples", samples)
-    if samples > len(prompts):
-        raise CtgenError(f"the {name} bench has {len(prompts)} prompts, and not {samples}")
-    if seed:
-        prompts = draw_openings(setup().lm, paths.shipped_prompts(TEST_BEGINNINGS), samples, seed)
-    return on_prompts(prompts[:samples])
+    if samples > SIZES[name]:
+        raise CtgenError(f"the {name} bench has {SIZES[name]} prompts, and not {samples}")
+    return on_prompts(prompts_of(name, seed)[:samples])

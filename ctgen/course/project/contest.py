@@ -35,7 +35,7 @@ COLUMNS = [
     *("rule", "status", "samples"),
     *(f"{metric}{end}" for metric in METRICS for end in ENDS),
     *(f"{metric}_gain{end}" for metric in METRICS for end in ENDS),
-    *("seconds", "perplexity", "self_bleu", "accuracy_reading"),
+    *("seconds", "cpu_seconds", "perplexity", "self_bleu", "accuracy_reading"),
 ]
 
 

@@ -1,4 +1,4 @@
-"""What a sweep adds to the usual summaries: the line of fixed roll-outs, a test in words, and its figure."""
+"""What a sweep adds to the usual summaries: tests against the line, each test in words, and its figure."""
 
 import math
 from collections.abc import Sequence
@@ -8,25 +8,27 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ctgen.course.project.line import at_cost, corners
 from ctgen.experiments.figures import PALETTE, bars_of, legend_below
 from ctgen.experiments.runner import Tables
 from ctgen.experiments.summaries import METRICS, compare, summarise
 
-COSTS = {"model_evals": "evaluations", "seconds": "seconds"}
+COSTS = {"model_evals": "evaluations", "seconds": "seconds", "cpu_seconds": "CPU seconds"}
+TIMES = ["seconds", "cpu_seconds"]
 POWER = 2.8  # standard errors: a true difference of this size gives p < 0.05 in four runs of five
 
 
 def tables_of(rows: pd.DataFrame, against: str, line: Sequence[str]) -> Tables:
-    """A prompt's seeds are not independent, so we average them. `line` names the fixed roll-outs."""
+    """A prompt's seeds are not independent, so we average them. `line` names the fixed searches."""
     runs = {
-        str(name): own.groupby("sample")[[*METRICS, "seconds"]].mean()
+        str(name): own.groupby("sample")[[*METRICS, *TIMES]].mean()
         for name, own in rows.groupby("method", sort=False)
     }
     summary = [
-        {"method": name, "fixed": name in line, "samples": len(own), "seconds": own.seconds.mean()}
-        | summarise(own)
+        {"method": name, "fixed": name in line, "samples": len(own), **own[TIMES].mean(), **summarise(own)}
         for name, own in runs.items()
     ]
     tests = []
@@ -36,7 +38,7 @@ def tables_of(rows: pd.DataFrame, against: str, line: Sequence[str]) -> Tables:
         if len(line) < 2 or name in line:
             continue
         for cost, word in COSTS.items():
-            level = _at_cost([runs[other] for other in line], cost, own[cost].mean())
+            level = at_cost([runs[other] for other in line], cost, own[cost].mean())
             tests += _tests(
                 name, own, f"fixed, for the same {word}", level, ("accuracy", "oracle_probability")
             )
@@ -46,14 +48,6 @@ def tables_of(rows: pd.DataFrame, against: str, line: Sequence[str]) -> Tables:
         "comparisons": pd.DataFrame(tests, columns=columns),
         "rows": rows,
     }
-
-
-def _at_cost(line: Sequence[pd.DataFrame], cost: str, wanted: float) -> pd.DataFrame:
-    """Each prompt's results on the line, between the two runs nearest in cost. Past an end, that end's."""
-    line = sorted(line, key=lambda run: run[cost].mean())
-    costs = [run[cost].mean() for run in line]
-    shares = [np.interp(wanted, costs, only) for only in np.eye(len(line))]
-    return sum(share * run for share, run in zip(shares, line, strict=True))
 
 
 def _tests(
@@ -72,6 +66,8 @@ def reading(differences: np.ndarray, test: dict[str, Any]) -> str:
         return "not tested"
     if test["p"] < 0.05:
         return "higher" if test["difference"] > 0 else "lower"
+    if test["low"] * test["high"] > 0:
+        return "borderline: the interval excludes 0, but p is 0.05 or more"
     if abs(test["difference"]) < 1e-9:
         return "within noise: the means are equal"
     needed = max((POWER * np.nanstd(differences) / test["difference"]) ** 2, 2 * len(differences), 10)
@@ -80,23 +76,29 @@ def reading(differences: np.ndarray, test: dict[str, Any]) -> str:
 
 
 def draw(tables: Tables, figure: Figure | None = None) -> None:
-    """A sweep's accuracy against both costs, with 95% intervals. Up and to the left is better."""
+    """A sweep's accuracy against two costs, with 95% intervals. Up and to the left is better."""
     figure, summary = figure or plt.figure(), tables["summary"]
-    figure.set_size_inches(9, 4.2)
-    for ax, (cost, word) in zip(figure.subplots(1, 2, sharey=True), COSTS.items(), strict=True):
-        line = summary[summary.fixed].sort_values(cost)
-        if len(line):
-            style = {"fmt": "o-", "color": PALETTE["grey"], "lw": 1, "label": "fixed roll-outs"}
-            ax.errorbar(line[cost], line.accuracy, bars_of(line, "accuracy"), **style)
-        for name, *place in line[["method", cost, "accuracy"]].values:
-            short = name.removeprefix("fixed ")
-            ax.annotate(short, tuple(place), (5, -12), textcoords="offset points", parse_math=False)
+    figure.set_size_inches(10, 4.8)
+    for ax, cost in zip(figure.subplots(1, 2, sharey=True), ("model_evals", "seconds"), strict=True):
+        if summary.fixed.any():
+            _draw_line(ax, summary[summary.fixed], cost)
         colours = cycle(colour for name, colour in PALETTE.items() if name != "grey")
         for i, marker, colour in zip(summary.index[~summary.fixed], cycle("sD^vP"), colours, strict=False):
             own, label = summary.loc[[i]], " " + summary.method[i].replace("$", r"\$")
             ax.errorbar(
                 own[cost], own.accuracy, bars_of(own, "accuracy"), fmt=marker, color=colour, label=label
             )
-        ax.set(xlabel=f"{word.capitalize()} for a text", xlim=(0, 1.12 * summary[cost].max()))
+        ax.set(xlabel=f"Cost of a text, in {COSTS[cost]}", xlim=(0, 1.12 * summary[cost].max()))
     figure.axes[0].set_ylabel(f"Accuracy on {summary.samples.iloc[0]} prompts")
     legend_below(figure, figure.axes[0], 4)
+
+
+def _draw_line(ax: Axes, fixed: pd.DataFrame, cost: str) -> None:
+    line = fixed.iloc[corners(fixed[cost].tolist(), fixed.accuracy.tolist())]
+    ax.errorbar(
+        fixed[cost], fixed.accuracy, bars_of(fixed, "accuracy"), fmt="o", color=PALETTE["grey"], lw=0.6
+    )
+    ax.plot(line[cost], line.accuracy, "o-", color=PALETTE["grey"], label="the best of the fixed searches")
+    for name, *place in fixed[["method", cost, "accuracy"]].values:
+        short = name.removeprefix("fixed ").replace(" simulations", " sim.")
+        ax.annotate(short, tuple(place), (4, -11), textcoords="offset points", parse_math=False, fontsize=8)

@@ -8,15 +8,15 @@ because nobody can prove that it is unchanged.
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 import ctgen
 from ctgen.backend.machine import machine
-from ctgen.course.project import contrasts
+from ctgen.course.project import contrasts, line
 from ctgen.course.project.benches import Bench
 from ctgen.errors import CtgenError, check_choice, check_seed
 from ctgen.experiments import runner, summaries
@@ -28,16 +28,10 @@ from ctgen.experiments.trials import Cell, Trial
 from ctgen.files.fingerprints import fingerprint
 from ctgen.files.resuming import digest, settings_of
 from ctgen.methods.base import Method
-from ctgen.methods.mcts.method import PPLMCTS
 
 SETTINGS = {"experiment": "sweep"}
 # Students may edit the library itself, so its source is one more thing that a result depends on.
 LIBRARY = digest([path.read_bytes() for path in sorted(Path(ctgen.__file__).parent.rglob("*.py"))])
-
-
-def fixed(*lengths: int, **settings: Any) -> dict[str, Method]:
-    """Searches with these fixed roll-outs, by name. In a sweep they make the line that a rule must beat."""
-    return {f"fixed {length}": PPLMCTS(rollout=length, **settings) for length in lengths}
 
 
 def sweep(
@@ -50,7 +44,7 @@ def sweep(
     """Runs each method, or pair of a method and its own guide, with each seed.
 
     Returns the tables "summary", "comparisons" and "rows". Each method is compared with the one named
-    `against`, by default the first, and with the fixed roll-outs of its own cost.
+    `against`, by default the first, and with the line of fixed searches at its own cost.
     """
     runs = _checked(methods, bench, seeds)
     against = against or next(iter(runs))
@@ -87,7 +81,8 @@ def sweep(
         ],
         ignore_index=True,
     )
-    tables = contrasts.tables_of(rows, against, _line(runs, bench))
+    with_one_guide = {name: method for name, (method, own) in runs.items() if own is bench}
+    tables = contrasts.tables_of(rows, against, line.adapting_nothing(with_one_guide))
     recorded = {name: settings_of(method) for name, (method, _) in runs.items()}
     journal.record(settings=SETTINGS, methods=recorded, models=models, machine=machine(bench.lm.device))
     write_tables(journal.folder, tables, lambda figure, tables: contrasts.draw(tables, figure))
@@ -114,22 +109,11 @@ def _checked(
     return runs
 
 
-def _line(runs: Mapping[str, tuple[Method, Bench]], bench: Bench) -> list[str]:
-    """The names of the searches that have no rule, and differ from the first such only in their roll-out."""
-    plain = {}
-    for name, (method, own) in runs.items():
-        if type(method) is not PPLMCTS or own is not bench:
-            continue
-        has_rule = method.shows_rollouts or method.enough or method.search
-        if not has_rule:
-            plain[name] = replace(method, rollout=0)
-    return [name for name, method in plain.items() if method == next(iter(plain.values()))]
-
-
 def _rows(name: str, seed: int, bench: Bench, entries: Sequence[Any]) -> pd.DataFrame:
     """The texts of a batch are written together, so each has the mean of the seconds."""
     rows = summaries.rows_of(entries, 0)
     rows.insert(0, "method", name)
     rows.insert(1, "seed", seed)
-    seconds = sum(entry["writing"] for entry in entries) / len(entries)
-    return rows.assign(seconds=seconds, prompt=bench.prompts, text=[e["rows"][0]["text"] for e in entries])
+    rows["seconds"] = fmean(entry["writing"] for entry in entries)
+    rows["cpu_seconds"] = fmean(entry["cpu"] for entry in entries)
+    return rows.assign(prompt=bench.prompts, text=[entry["rows"][0]["text"] for entry in entries])

@@ -13,4 +13,4 @@ def content_or_late(roots):
     return content | (roots.simulations >= 8 * roots.remaining)
 
 
-method = replace(BASELINE, iterations=100, enough=content_or_late)
+method = replace(BASELINE, rollout=0, iterations=100, enough=content_or_late)

@@ -1,4 +1,4 @@
-"""Fits the model to a log of the practice prompts, and writes weights.safetensors. It takes two minutes."""
+"""Fits the model to a log of the practice prompts, and writes weights.safetensors. It takes 3 minutes."""
 
 from pathlib import Path
 
