@@ -19,6 +19,7 @@ from ctgen.course.project.baseline import sharpened
 from ctgen.course.project.contrasts import tables_of
 from ctgen.experiments.results import read_tables
 from ctgen.files import paths
+from ctgen.methods.base import Method
 from ctgen.methods.mcts.rules import Rollouts
 
 SOLUTIONS = paths.NOTEBOOKS / "solutions" / "project"
@@ -68,7 +69,7 @@ def main() -> None:
     bench = project.bench(args.bench, args.samples)
     output = args.output or Path(f"results/project-{args.bench}")
     rollouts = {"baseline": project.BASELINE, **project.fixed(0, 1, 5, 10)}
-    methods = rollouts | project.simulations(60, 70, 100)
+    methods: dict[str, Method] = {**rollouts, **project.simulations(60, 70, 100)}
     methods["not sharpened"] = replace(project.BASELINE, rollout=0, value=None)
     methods |= {
         f"{name} solution": project.load_method(SOLUTIONS / name) for name in ("stop", "value", "budget")

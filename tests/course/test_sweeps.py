@@ -18,7 +18,7 @@ from ctgen import course
 from ctgen.course import project
 from ctgen.course.project import contrasts, line, sweeps
 from ctgen.course.project.submissions import submissions_in
-from ctgen.evaluation.statistics import paired_test
+from ctgen.experiments.summaries import compare
 from ctgen.files import paths
 from tests import tiny
 
@@ -261,14 +261,19 @@ def test_the_line_has_every_search_that_adapts_nothing():
 
 
 def test_the_prompts_that_would_settle_a_difference_do_settle_it():
+    def read(differences):
+        ours = pd.DataFrame({"accuracy": differences})
+        return contrasts.reading(differences, compare(ours, 0 * ours, ["accuracy"])[0])
+
     few = np.array([1.0] * 6 + [-1] * 3 + [0] * 91)
-    text = contrasts.reading(few, paired_test(few, 0 * few))
+    text = read(few)
     needed = int(text.split()[3].replace(",", ""))
     draws = np.random.default_rng(0).choice(few, (400, needed))
     shown = draws.mean(1) > 1.96 * draws.std(1) / needed**0.5
     assert text.startswith("within noise") and 0.7 < shown.mean() < 0.9
     many = np.tile(few, 20)
-    assert contrasts.reading(-many, paired_test(0 * many, many)) == "lower"
+    assert read(-many) == "lower"
+    assert read(np.array([1.0] * 5 + [0] * 95)).startswith("borderline")
 
 
 def test_the_stored_run_is_that_of_todays_baseline_and_solutions():
