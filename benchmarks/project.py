@@ -8,8 +8,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.figure import Figure
 from torch import Tensor
 
 import ctgen
@@ -17,7 +17,8 @@ from ctgen import course
 from ctgen.course import project
 from ctgen.course.project.baseline import sharpened
 from ctgen.course.project.contrasts import tables_of
-from ctgen.experiments.results import read_tables
+from ctgen.experiments.results import write_tables
+from ctgen.experiments.runner import Tables
 from ctgen.files import paths
 from ctgen.methods.base import Method
 from ctgen.methods.mcts.rules import Rollouts
@@ -46,17 +47,14 @@ def rollout_tokens(bench: project.Bench) -> float:
     return sum(counts) / len(bench.prompts)
 
 
-def draw(output: Path) -> None:
+def draw(figure: Figure, tables: Tables) -> None:
     """The sweep's figure with the headroom. The search that does not sharpen would lie far below the rest."""
-    tables = read_tables(output)
-    project.draw({"summary": tables["summary"].query("method != 'not sharpened'")}, figure := plt.figure())
+    project.draw({"summary": tables["summary"].query("method != 'not sharpened'")}, figure)
     place = tables["headroom"].model_evals.item(), tables["headroom"].accuracy.item()
     figure.axes[0].plot(*place, "k*", markersize=12)
     figure.axes[0].annotate(
         "knows each\nroll-out's end", place, (0, 10), textcoords="offset points", ha="center"
     )
-    for kind in ("png", "pdf"):
-        figure.savefig(output / f"figure.{kind}", dpi=110)
 
 
 def main() -> None:
@@ -78,13 +76,13 @@ def main() -> None:
 
     # The line again, without the searches that have more simulations.
     tests = tables_of(tables["rows"], "baseline", list(rollouts))["comparisons"]
-    tests = tests[tests.method.str.endswith("solution") & (tests.against != "baseline")]
-    tests.round(4).to_csv(output / "against_rollouts.csv", index=False, lineterminator="\n")
+    of_solutions = tests.method.str.endswith("solution") & (tests.against != "baseline")
+    tables["against_rollouts"] = tests[of_solutions]
 
     ten = tables["summary"].set_index("method").loc["fixed 10"]
     headroom = {"accuracy": ten.accuracy, "model_evals": ten.model_evals - rollout_tokens(bench)}
-    pd.DataFrame([headroom]).round(4).to_csv(output / "headroom.csv", index=False, lineterminator="\n")
-    draw(output)
+    tables["headroom"] = pd.DataFrame([headroom])
+    write_tables(output, tables, draw)
     print(tables["summary"][["method", "accuracy", "model_evals", "cpu_seconds", "perplexity"]].to_string())
     print(tables["comparisons"].query("metric == 'accuracy'").to_string())
 

@@ -41,13 +41,12 @@ def adapting_nothing(methods: Mapping[str, Method]) -> list[str]:
 def corners(costs: Sequence[float], accuracies: Sequence[float]) -> list[int]:
     """Which of these runs the line passes through, cheapest first. It takes the steepest way up each time."""
     runs = range(len(costs))
-    found = [min(runs, key=lambda i: (costs[i], -accuracies[i]))]
-    while better := [
-        i for i in runs if accuracies[i] > accuracies[found[-1]] and costs[i] > costs[found[-1]]
-    ]:
-        last = found[-1]
+    last = min(runs, key=lambda i: (costs[i], -accuracies[i]))
+    found = [last]
+    while better := [i for i in runs if accuracies[i] > accuracies[last] and costs[i] > costs[last]]:
         slopes = [(accuracies[i] - accuracies[last]) / (costs[i] - costs[last]) for i in better]
-        found.append(better[np.argmax(slopes)])
+        last = better[np.argmax(slopes)]
+        found.append(last)
     return found
 
 
