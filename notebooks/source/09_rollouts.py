@@ -178,7 +178,7 @@ plt.show()
 # %% [markdown]
 r"""
 Look first at `finished-text`, a guide that learned only from whole reviews. By the oracle, ten tokens raise its accuracy from
-0.88 to 0.92, and twenty add nothing. That is the paper's shape. But our search never catches up with GeDi, as the paper's does.
+0.88 to 0.92, and twenty add nothing. That is the paper's shape. But the paper's search catches up with GeDi, and ours does not.
 
 The other two guides learned from the beginnings of reviews too. They start higher and gain less, because they can already
 judge an unfinished text. A better guide does about as much as ten tokens of roll-out, at no extra cost in the search.
