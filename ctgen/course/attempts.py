@@ -135,6 +135,8 @@ def _place(error: BaseException) -> str:
 def _copied(value: Any, device: torch.device) -> Any:
     if isinstance(value, torch.Tensor):
         return value.to(device, copy=True)
+    if isinstance(value, torch.nn.Module):
+        return copy.deepcopy(value).to(device)
     if isinstance(value, list | tuple):
         return type(value)(_copied(item, device) for item in value)
     if isinstance(value, SimpleNamespace):

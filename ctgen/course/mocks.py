@@ -94,6 +94,23 @@ class Conditional(Problem):
         return int(probs.argmax())
 
 
+class Proposer(Problem):
+    """An LM and a guide for batches of tokens. Its draws look random, and are always the same."""
+
+    def next_log_probs(self, texts: Tensor) -> Tensor:
+        return torch.tensor([self.next_probs(text) for text in texts.tolist()], device=texts.device).log()
+
+    def draw_tokens(self, log_probs: Tensor) -> Tensor:
+        noise = Draw(self.seed).noise(*log_probs.shape)
+        return (log_probs + noise.to(log_probs.device)).argmax(1)
+
+    def log_guide(self, texts: Tensor) -> Tensor:
+        return torch.tensor([self.score(text) for text in texts.tolist()], device=texts.device).log()
+
+    def draw_index(self, probs: Tensor) -> int:
+        return int((probs.cumsum(0) > 0.6).int().argmax())
+
+
 class ListedProblem:
     """The toy LM and its guide, as tables of all their texts."""
 
@@ -135,10 +152,26 @@ class Bigrams(nn.Module):
         return self.table[code, nn.functional.pad(tokens[:, :-1], (1, 0))]
 
 
-def run_on_cache(past: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+class Chatter(Bigrams):
+    """The same table, called as a transformers model is: the logits at a position are for the next token."""
+
+    def forward(self, tokens: Tensor, code: int = 0) -> Any:
+        return SimpleNamespace(logits=self.table[code, tokens])
+
+
+def run_on_cache(past: list[Tensor]) -> SimpleNamespace:
     """A next-token distribution that depends on all of `past`, and a past that is one position longer."""
     state = torch.stack([layer.sin().sum((1, 2, 3)) for layer in past]).sum(0)  # [B, width]
-    return state.log_softmax(1), [torch.cat([layer, layer[..., -1:, :] / 2], 3) for layer in past]
+    longer = [torch.cat([layer, layer[..., -1:, :] / 2], 3) for layer in past]
+    return SimpleNamespace(log_q=state.log_softmax(1), state=state, past=longer)
+
+
+def first_token_loss(output: SimpleNamespace) -> Tensor:
+    return -output.log_q[:, 0]
+
+
+def step(gradient: Tensor, layer: int) -> Tensor:
+    return -gradient / (10 + 5 * layer)
 
 
 def read(embeddings: Tensor) -> Tensor:

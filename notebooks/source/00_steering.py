@@ -21,7 +21,7 @@ It cannot write a word.
 The **judge** is a separate classifier, which learned to rate reviews in stars. It takes no part in the steering, so
 it can tell us whether the steering worked.
 
-None of the three will change in this lesson. The first run downloads about 1.3 GB.
+None of the three will change in this lesson. The picture shows one step of steering, and the first run downloads about 1.3 GB.
 """
 
 # %% tags=["varies"]
@@ -32,17 +32,21 @@ from ctgen import course
 
 course.start()
 guide, judge = ctgen.load_guide("sentiment-distilled"), course.judge()
-lm = guide.backbone  # distilgpt2
+lm = guide.backbone  # distilgpt2. This guide reads the LM's inner states, so the two are loaded together
+course.diagram("steering")
 course.report()
 
 # %% [markdown]
 r"""
 If you are in a class, send those lines to your instructor. They are your set-up report.
 
+Two helpers appear in every lesson. `course.size(16, quick=3)` is simply 16; the second number is for the course's own tests. `course.claim` checks a statement of the text against your run, and prints ✓ or ✗. Another machine
+can sample other texts, so a rare ✗ is no fault of yours. Read the texts, and see whether you agree.
+
 ## The model on its own
 
 Here are three continuations of one prompt, drawn at random from the LM. The judge colours each token by its
-probability that the text so far is positive: blue above 0.5, and orange below.
+probability that the text so far is positive: blue above 0.5, and orange below. The sign ↵ is a new line. So small a model also writes a stray symbol now and then.
 """
 
 # %% tags=["varies"]
@@ -109,32 +113,28 @@ Always read the texts, too. The judge is a model as well, and an unguided text c
 
 ## How hard to steer
 
-The guide pulls the LM away from the words that it would have chosen. A *budget* limits how much the probabilities of the next token may change. To see its effect alone, we leave out the search, and let the guide tilt the LM's
-choice of each token directly. That is FUDGE, the method of lesson 02.
+The guide pulls the LM away from the words that it would have chosen, and a *weight* says how hard. To see its effect alone, we leave out the search, and only multiply the two models' numbers, as in the first picture. That is
+FUDGE, the method of lesson 02. The picture has a weight of 1, and a weight of 20 multiplies by the guide's number twenty times.
 
-**Predict:** what goes wrong with a very large budget?
+**Predict:** what goes wrong with a very large weight?
 """
 
 # %% tags=["varies"]
+lengths = {"max_new_tokens": tokens, "min_new_tokens": tokens}
 columns = {
-    f"budget {budget}": ctgen.generate(
-        lm, guide, prompts[:4], targets[:4], ctgen.FUDGE(kl_budget=budget), max_new_tokens=tokens
-    )
-    for budget in (0.001, 1, 8)
+    f"weight {weight}": ctgen.generate(lm, guide, prompts, targets, ctgen.FUDGE(weight=weight), **lengths)
+    for weight in (1, 20, 1000)
 }
-budgets = course.beside(prompts[:4], targets[:4], columns).mean()
+by_weight = course.beside(prompts, targets, columns).mean()
 
 # %%
-course.claim(budgets["budget 1"] > budgets["budget 0.001"] + 0.2, "a larger budget steers harder")
+course.claim(by_weight["weight 20"] > by_weight["weight 1"] + 0.1, "a larger weight steers harder")
 
 # %% [markdown]
 r"""
-With a tiny budget the guide changes nothing, and both targets get the same text. With a large one it piles up its favourite words, as in "wonderful great". Most methods in this course have such a
-setting, which trades control for fluency.
-"""
+A weight of 1 steers gently. With 1,000 the LM hardly counts, and the guide, which cannot write, picks pieces of words that it likes. The judge may still give those a high score. Most methods in this course have such a
+setting, which trades fluency for control.
 
-# %% [markdown]
-r"""
 ## Your turn: the methods side by side
 
 Search is one way to steer among several. The playground sends one prompt through those of lessons 01 to 08,
@@ -148,12 +148,12 @@ rarely lead there.
 
 # %% tags=["varies"]
 classifier = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
-course.playground(lm, classifier, "The coffee here is", "negative", tokens=course.size(12, quick=1))
+course.playground(lm, classifier, "I thought the movie was", "positive", tokens=course.size(12, quick=1))
 
 # %% [markdown]
 r"""
-The last row fails. `rerank` and `ppl-mcts` are guided here by a film classifier that knows no neutral class. It takes a mere remark on the price for a complaint, so the search is content with the LM's own favourite text, and the judge is
-not. Lesson 07 gives this search a better guide.
+Compare the first row with the others, and then their costs. Now change the target to *negative*. That is harder, because this LM seldom complains, and `ppl-mcts` tries only tokens that the LM finds likely. Lessons 07 and 11
+show two cures.
 
 ## What you learned
 

@@ -6,7 +6,7 @@ r"""
 
 After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
 saves. Every method of the course is a change to one of these. At the end you write a whole decoding loop
-for a transformers model. The core takes 45 minutes.
+for a transformers model. The lesson takes an hour.
 
 Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
 is unsolved or wrong, the check says why and the lesson goes on with a reference solution.
@@ -91,8 +91,8 @@ Temperature shrinks the tail and never removes it. *Nucleus* or *top-p* sampling
 the likeliest down until they hold at least `top_p`, and share all the probability among those.
 
 With probabilities 0.5, 0.25, 0.15 and 0.1 and `top_p` = 0.7, the first token is not enough and the first two
-are. They become 2/3 and 1/3. The nucleus is small where the model is sure and large where it is not, which a
-fixed "top $k$" cannot be.
+are. They become 2/3 and 1/3. The nucleus is small where the model is sure and large where it is not, unlike
+*top-k* sampling, which always keeps the $k$ likeliest tokens.
 
 ### Exercise: the nucleus (core, 8 min)
 
@@ -177,21 +177,65 @@ course.table(["temperature", "top-p", "text"], [(*s, sample(prompt, *s, steps)) 
 
 # %% [markdown]
 r"""
-At a low temperature the text is safe, and it tends to repeat itself. At a high one it stops making sense. Steering methods often
-choose tokens greedily, so they meet the first problem, and most add a *repetition penalty* that lowers the
-score of tokens already used.
+At a low temperature the text is safe, and it tends to repeat itself. At a high one it stops making sense.
 
+## The repetition penalty
+
+Steering methods often choose tokens greedily, so they meet the first problem. Most add a **repetition penalty** $\theta$, which lowers the logit of every token that the text already has:
+
+$$z_v \leftarrow z_v / \theta \quad \text{if } z_v > 0, \qquad z_v \leftarrow z_v \cdot \theta \quad \text{otherwise}$$
+
+It needs two cases, because dividing a negative logit would raise it. With $\theta = 1.2$, a logit of 6 becomes 5, and one of −70 becomes −84. GPT-2's logits are of the second kind, so for it this penalty is almost a ban.
+
+### Exercise: the penalty (core, 5 min)
+
+<details><summary>Hint</summary>
+
+Work on `logits.clone()`. A list of tokens can index a tensor, and `torch.where` chooses between the two cases.
+
+</details>
+"""
+
+
+# %%
+def penalise(logits, used, penalty):
+    """Logits [V] and a list of tokens -> new logits [V]. A token that was used twice is lowered only once."""
+    # BEGIN SOLUTION
+    lowered, old = logits.clone(), logits[used]
+    lowered[used] = torch.where(old > 0, old / penalty, old * penalty)
+    return lowered
+    # END SOLUTION
+
+
+penalise = course.check("penalise", penalise)
+
+# %% tags=["varies"]
+rows = []
+for penalty in (1.0, 1.2):
+    text = lm.encode(prompt)
+    for _ in range(steps):
+        text.append(int(penalise(lm.logits_after(text), text, penalty).argmax()))
+    rows.append((penalty, lm.decode(text)))
+course.table(["penalty", "greedy text"], rows)
+
+# %% [markdown]
+r"""
 ## Beam search
 
 The probability of a text is the product of its steps, so its logarithm is their sum:
 
 $$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
 
-Greedy decoding need not find the likeliest text. A first token of 0.5 whose best follower has 0.2 makes 0.10,
-and a first token of 0.3 whose best follower has 0.9 makes 0.27. *Beam search* avoids that mistake by keeping $k$ texts. At
+Greedy decoding need not find the likeliest text, because a likely token may have no likely follower. *Beam search* keeps $k$ texts, which are called beams. At
 each step it scores all $kV$ ways to extend one of them, and keeps the best $k$, whichever beams they come
-from.
+from. The picture has $k = 2$, and made-up numbers.
+"""
 
+# %%
+course.diagram("beams")
+
+# %% [markdown]
+r"""
 ### Exercise: a beam step (core, 8 min)
 
 <details><summary>Hint</summary>
@@ -236,7 +280,7 @@ course.claim(wide[0][1] > greedy[0][1], "four beams find a likelier text than gr
 
 # %% [markdown]
 r"""
-Notice how alike the four beams are. That will matter in lesson 03, where a guide has to choose among them.
+Notice how alike the four beams are. Some differ only in a last space or new line. That makes beam search a poor way to offer a guide a choice, as lesson 09 shows.
 
 ## The cache
 
@@ -246,10 +290,15 @@ and a value. Its output is a weighted mean of the values *up to* $t$:
 
 $$\text{out}_t = \sum_{s \le t} w_s \, \text{value}_s, \qquad w = \operatorname{softmax}_s \frac{\text{query}_t \cdot \text{key}_s}{\sqrt d}$$
 
-Nothing at position $s$ depends on a later token. So keep every key and value, and a new token needs only its
-own.
+Nothing at position $s$ depends on a later token. So we can keep every key and value in a **cache**, and a new token has to compute only its own three vectors.
+"""
 
-### Exercise: a cached step (homework, 10 min)
+# %%
+course.diagram("cache")
+
+# %% [markdown]
+r"""
+### Exercise: a cached step (core, 10 min)
 
 <details><summary>Hint</summary>
 
@@ -282,35 +331,6 @@ course.claim(torch.allclose(out, whole[-1], atol=1e-5), "six cached steps end wh
 
 # %% [markdown]
 r"""
-In ctgen, `lm.next_logits` starts from nothing each time, and `lm.open` gives a reader that has a cache.
-
-**Predict:** sketch the time of one step against the length of the text, for each.
-"""
-
-# %%
-length = course.size(48, quick=4)
-start = lm.texts([prompt], room=length)
-written = {}
-for name, model in {"no cache": lm, "cache": lm.open(start.slots.numel())}.items():
-    text, times = start, []
-    for _ in range(length):
-        before = time.perf_counter()
-        text = text.append(model.next_logits(text).argmax(1))
-        written[name] = text.tolist()
-        times.append(1000 * (time.perf_counter() - before))
-    plt.plot(range(2, length + 1), times[1:], label=name)  # the first step reads the prompt
-plt.gca().set(xlabel="new token", ylabel="milliseconds for the step", ylim=0)
-plt.legend()
-course.figure("Without a cache a step takes longer as the text grows, and with one its time stays level.")
-
-# %%
-course.claim(written["cache"] == written["no cache"], "the cache changes the time, and not the text")
-
-# %% [markdown]
-r"""
-Single steps are noisy, so look at the trend. On a CPU one line climbs, and the other stays level. A GPU reads the tokens of a short text in parallel, so
-there the lines part later.
-
 ## The whole loop, without ctgen
 
 Now decode with the transformers library alone. You need two facts about its GPT-2:
@@ -376,6 +396,46 @@ course.claim(tokenizer.decode(yours["greedy"]) == library.text, "your greedy loo
 
 # %% [markdown]
 r"""
+Your loop has no repetition penalty, so even its sample may repeat itself.
+
+### What the cache saves
+
+We time one step in two ways: the model reads the whole text, or it reads one token and a cache. Each point is the median of five tries.
+
+**Predict:** sketch the time of one step against the length of the text, for each.
+"""
+
+
+# %% tags=["varies"]
+@torch.no_grad()
+def milliseconds(length, cached):
+    text, times = torch.randint(1000, (1, length), device=lm.device), []
+    cache = transformers.DynamicCache()
+    model(text, cache, logits_to_keep=1)
+    for _ in range(5):
+        before = time.perf_counter()
+        inputs = (text[:, -1:], cache) if cached else (text,)
+        model(*inputs, logits_to_keep=1).logits.sum().item()  # reading the result makes a GPU finish
+        times.append(1000 * (time.perf_counter() - before))
+    return sorted(times)[2]
+
+
+lengths = course.size([5, 25, 50, 100, 150, 200], quick=[5])
+for name, cached in {"no cache": False, "cache": True}.items():
+    plt.plot(lengths, [milliseconds(length, cached) for length in lengths], "o-", label=name)
+plt.gca().set(xlabel="tokens in the text", ylabel="milliseconds for one step", ylim=0)
+plt.legend()
+course.figure("Without a cache a step takes longer as the text grows, and with one its time stays level.")
+
+# %%
+with torch.no_grad():
+    model(input_ids, cache := transformers.DynamicCache())
+print(f"{len(cache.layers)} layers, each with keys and values of shape {list(cache.layers[0].keys.shape)}")
+
+# %% [markdown]
+r"""
+The price is memory. That shape is [texts, heads, positions, width]: each layer does your `cached_step` twelve times side by side, once in each *head*. Lesson 06 steers the model by changing these numbers.
+
 ## What you learned
 
 - A decoding rule turns next-token distributions into a text. Temperature reshapes each one, and the nucleus

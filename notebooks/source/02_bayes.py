@@ -143,7 +143,7 @@ $50{,}257^{20} \approx 10^{94}$ texts of twenty tokens. We need a rule that work
 
 *Myopic* means short-sighted: this rule does not look ahead.
 
-The obvious idea is to ask the guide about each candidate as if the text ended there, and multiply:
+The obvious idea is to ask the guide about each candidate as if the text ended there, and multiply. We write $q$ for the steered distribution:
 
 $$q(v \mid x_{<t}) \propto p(v \mid x_{<t}) \; p_D(c \mid x_{<t}\, v)$$
 
@@ -162,7 +162,7 @@ finished texts that begin with it, each weighted by its probability:
 
 $$P(c \mid x_{\le t}) = \frac{\sum_{x \text{ begins with } x_{\le t}} p(x)\, p_D(c \mid x)}{p(x_{\le t})}$$
 
-For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score.
+For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score. Keep the three letters apart: $p$ is the LM, $p_D$ is the guide's score *now*, and $P$ is the value, which looks ahead.
 
 ### Exercise: the value (core, 8 min)
 
@@ -207,6 +207,7 @@ def grow(words, p):
 
 
 course.draw_tree(toy, grow((), 1.0), caption=lambda node: captions[id(node)])
+plt.title(f"The prompt itself has the value {prefix_value((), prior, p_guide):.3f}")
 course.figure("In the tree of all texts, 'fine' has the best score now, but 'truly' has the best value.")
 
 # %% [markdown]
@@ -319,7 +320,7 @@ A real model has too many futures to sum over. But a model can *learn* the value
 score each finished one, and train a small network to predict that score from each prefix. ctgen ships such a
 *value head* for distilgpt2, and lesson 13 shows how to train one. This head gives the value of every next token at once.
 
-Below, your step weighs the LM's 40 likeliest tokens by their learned values, for one sentence. At $\omega = 0$ that is the unguided LM. We compare it with Bayes' $\omega = 1$, and with 20. A separate classifier, which took no part in the steering,
+Below, your step weighs the LM's 40 likeliest tokens by their learned values, for one sentence. At $\omega = 0$ that is the unguided LM. We compare it with Bayes' $\omega = 1$, and with the weight of 20 that you tried in lesson 00. A separate classifier, which took no part in the steering,
 judges the texts.
 """
 
@@ -351,7 +352,7 @@ course.claim(judged["ω = 20"] > judged["unguided"] + 0.25, "at ω = 20, your FU
 
 # %% [markdown]
 r"""
-With Bayes' $\omega = 1$ the texts lean towards their targets, and one misses, as a sample from the posterior may. With 20 they are all on target by the judge, and most are short and plain. A learned value
+With Bayes' $\omega = 1$ the texts lean towards their targets, and the judge rejects one. With 20 they are all on target by the judge, and most are short and plain. A learned value
 has mistakes, and a large $\omega$ magnifies those too: "only \$2" is no complaint, though the judge takes it for one too. Lesson 11 chooses $\omega$ with more care.
 
 ## What you learned
@@ -367,7 +368,7 @@ The rest of the course is ways to do without the exact value:
 | GeDi (05) | Get every candidate's score from two passes of a generative model |
 | PPLM (06) | Follow the gradient of the score |
 | PPL-MCTS (07, 08) | Estimate the value by trying futures |
-| SMC (11) | Keep many texts, with weights that undo the scores' mistakes |
+| Sequential Monte Carlo, or SMC (11) | Keep many texts, with weights that undo the scores' mistakes |
 
 **Where it fails.** With an ordinary classifier, FUDGE must run it on every candidate at every step, and can afford only a few. Our head avoids that, but it was
 trained for this one LM. And FUDGE needs a guide that knows about futures, which most classifiers do not.

@@ -4,13 +4,19 @@ r"""
 
 **Why not let the model write fifty texts, and keep the best?**
 
-After this lesson you can write the score and the three choosers of the PPL-MCTS paper, draw its α curve, and
-explain why that curve rises late, and later still for long texts. The core takes 35 minutes.
+After this lesson you have written re-ranking from start to end, with the score and the three choosers of the PPL-MCTS paper. You can draw the paper's α curve, explain
+why it rises late, and choose an α. The method takes 35 minutes, and the curve 15.
 """
 
 # %% tags=["varies"]
+from collections import Counter
+from functools import cache
+from types import SimpleNamespace
+
 import matplotlib.pyplot as plt
 import torch
+import transformers
+from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
@@ -19,33 +25,98 @@ from ctgen.evaluation.pools import judged_pools
 course.start()
 lm = ctgen.load_lm("distilbert/distilgpt2")
 guide = ctgen.load_guide("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+N, STEPS = course.size(50, quick=4), course.size(12, quick=2)
 course.diagram("reranking")
 
 # %% [markdown]
 r"""
 ## Propose, then choose
 
-Lesson 02 went wrong when it asked the guide about unfinished text. Re-ranking never does. A **proposer**
-draws a pool of whole texts from the LM, up to a length limit, and a **chooser** takes one. Any classifier will do, and any LM
-that can sample.
+Lesson 02's myopic rule went wrong because it asked the guide about a text that the LM would then go on to change. Re-ranking asks only when the LM has finished. A **proposer**
+draws a *pool* of texts from the LM, and a **chooser** takes one. Any classifier will do, and any LM that can sample. To save time, our texts are finished after twelve tokens, even in the middle of a sentence.
 
-For each proposal we keep two numbers: the LM's $\log p(x)$ and the guide's $\log p_D(c \mid x)$. Here is a
-pool of 50, with the target *positive*. It comes from *nucleus sampling*: each token is drawn at random from the LM, but never
-from among its least likely ones.
+The proposer writes all $n$ texts together, as the rows of one tensor. In each step it draws a token for every row. It also adds up the log-probabilities of the tokens that it drew, since
+
+$$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
+
+That sum is the text's **log-likelihood**. Three tokens with probabilities of 0.5, 0.1 and 0.2 give $\log 0.01 = -4.6$. Your function gets the models as one object:
+
+| In `models` | Takes | Returns |
+|---|---|---|
+| `next_log_probs` | Tokens [n, T] | The log-probabilities of each row's next token, [n, V] |
+| `draw_tokens` | Those log-probabilities | A random token for each row, [n] |
+
+### Exercise: the proposer (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`start.repeat(n, 1)` makes the rows. With the new tokens as a column, `new[:, None]`, `gather` picks their log-probabilities and `torch.cat` appends them.
+
+</details>
 """
 
+
+# %%
+def sample_pool(start, models, n, steps):
+    """The prompt's tokens [T] -> n texts [n, T + steps], and the log-likelihoods of their new tokens, [n]."""
+    # BEGIN SOLUTION
+    texts, log_likelihood = start.repeat(n, 1), 0
+    for _ in range(steps):
+        log_probs = models.next_log_probs(texts)
+        new = models.draw_tokens(log_probs)[:, None]
+        log_likelihood = log_likelihood + log_probs.gather(1, new)[:, 0]
+        texts = torch.cat([texts, new], 1)
+    return texts, log_likelihood
+    # END SOLUTION
+
+
+sample_pool = course.check("sample_pool", sample_pool)
+
+# %% [markdown]
+r"""
+Now we connect it to distilgpt2. Each token is drawn from the 40 likeliest, which keeps out the absurd ones. The guide is a classifier of film reviews, and it gives each text a second number, $\log p_D(c \mid x)$.
+Here are five texts from a pool of 50, with the target *positive*.
+"""
+
+
 # %% tags=["varies"]
-prompt = "I thought the movie was"
-proposer = ctgen.Rerank(proposer="nucleus", proposals=course.size(50, quick=5))
-[pool] = ctgen.propose(lm, guide, prompt, proposer, max_new_tokens=14)
-log_likelihood, log_guide = pool.log_likelihood, pool.log_guide[:, guide.label_index("positive")]
+def draw_index(probs):
+    return int(torch.multinomial(probs, 1))
+
+
+def real_models(target):
+    """Good for one pool. The cache remembers the tokens that the LM has read, so it reads only the new ones."""
+    read = transformers.DynamicCache()
+
+    def next_log_probs(texts):
+        logits = lm.model(texts[:, read.get_seq_length() :], read, logits_to_keep=1).logits[:, -1]
+        logits[:, list(lm.end_tokens)] = -torch.inf  # so that all the texts have one length
+        return logits.log_softmax(1)
+
+    def draw_tokens(log_probs):
+        best, candidates = log_probs.topk(40)
+        return candidates.gather(1, torch.multinomial(best.exp(), 1))[:, 0]
+
+    def log_guide(texts):
+        return guide.log_probs([lm.decode(row) for row in texts.tolist()])[:, guide.label_index(target)]
+
+    return SimpleNamespace(
+        next_log_probs=next_log_probs, draw_tokens=draw_tokens, log_guide=log_guide, draw_index=draw_index
+    )
+
+
+def tokens_of(prompt):
+    return torch.tensor(lm.encode(prompt), device=lm.device)
 
 
 def describe(i):
-    return prompt + lm.decode(pool.token_ids[i]), log_likelihood[i].item(), log_guide[i].exp().item()
+    return lm.decode(pool[i].tolist()), log_likelihood[i].item(), log_guide[i].exp().item()
 
 
-course.table(["text", "log p(x)", "guide score"], map(describe, range(5)))
+for_positive = real_models("positive")
+pool, log_likelihood = sample_pool(tokens_of("I thought the movie was"), for_positive, N, STEPS)
+log_guide = for_positive.log_guide(pool)
+course.table(["text", "log p(x)", "guide score"], map(describe, range(min(N, 5))))
 
 # %% [markdown]
 r"""
@@ -79,6 +150,30 @@ def log_score(log_guide, log_likelihood, alpha):
 
 
 log_score = course.check("log_score", log_score)
+
+# %% [markdown]
+r"""
+Here is your whole pool, with one point for each text. A good text is high and to the right. Texts with equal scores lie on a straight line, and α is its tilt. Slide such a line in from the upper right, and the first point
+that it touches has the best score. Move α, and read the text that wins.
+"""
+
+
+# %% tags=["varies"]
+def show(alpha):
+    x, y = log_likelihood.cpu(), log_guide.cpu()
+    best = int(log_score(y, x, alpha).argmax())
+    _, ax = plt.subplots(figsize=(6.5, 3.2))
+    ax.scatter(x, y, s=14)
+    ax.scatter(x[best], y[best], s=70)
+    ax.margins(0.2)
+    ax.set(xlabel="log p(x)", ylabel="log guide score", xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    point = x[best].item(), y[best].item()
+    ax.axline(point, (point[0] + alpha, point[1] - (1 - alpha)), color=course.COLOURS["blue"])
+    return course.table(["the winner", "log p(x)", "guide score"], [describe(best)])
+
+
+alt = "A line tilted by α touches the cloud of proposals at the one with the best score."
+course.explore(show, "α", [0, 0.25, 0.5, 0.8, 0.9, 0.99, 1], start=0.8, alt=alt)
 
 # %% [markdown]
 r"""
@@ -136,47 +231,114 @@ def chances(log_scores):
 
 chances = course.check("chances", chances)
 
-# %% tags=["varies"]
-chosen = {f"argmax, α = {a}": int(log_score(log_guide, log_likelihood, a).argmax()) for a in (0, 0.5, 1)}
-chosen["first true"] = first_true(log_guide, log_likelihood)
-chosen["sampling, α = 1"] = int(torch.multinomial(chances(log_score(log_guide, log_likelihood, 1)), 1))
-course.table(
-    ["chooser", "text", "log p(x)", "guide score"], [(name, *describe(i)) for name, i in chosen.items()]
-)
+# %% [markdown]
+r"""
+## The whole method
+
+Now join your four functions. Draw a pool, ask the guide about it, and let the chooser take one row. `models` has two more functions for that:
+
+| In `models` | Takes | Returns |
+|---|---|---|
+| `log_guide` | Tokens [n, T] | The log of the guide's score for each row, [n] |
+| `draw_index` | Probabilities [n] | A random index, drawn with those probabilities |
+
+### Exercise: re-ranking (core, 6 min)
+
+<details><summary>Hint</summary>
+
+Each chooser gives an index into the pool. First true does not use α.
+
+</details>
+"""
+
+
+# %%
+def rerank(start, models, n, steps, chooser, alpha):
+    """`chooser` is "argmax", "first true" or "sampling" -> the chosen row of the pool, [T + steps]."""
+    # BEGIN SOLUTION
+    texts, log_likelihood = sample_pool(start, models, n, steps)
+    log_guide = models.log_guide(texts)
+    scores = log_score(log_guide, log_likelihood, alpha)
+    if chooser == "argmax":
+        return texts[scores.argmax()]
+    if chooser == "first true":
+        return texts[first_true(log_guide, log_likelihood)]
+    return texts[models.draw_index(chances(scores))]
+    # END SOLUTION
+
+
+rerank = course.check("rerank", rerank)
 
 # %% [markdown]
 r"""
-Why does the last row use α = 1, if α = 0.5 ranks as Bayes does? The proposals were drawn from $p(x)$, so the likelihood has been counted
-once already. Drawing among them by the guide score alone is the thought experiment of lesson 02, and approaches
-the posterior as the pool grows. With a sampled pool it is $\alpha = 1$ that *samples* as Bayes does (apart
-from the tail that the nucleus cut), though $\alpha = 0.5$ *ranks* as Bayes does.
+### Which chooser is Bayes' rule?
 
-## The whole method
+On the toy LM of lesson 02 we know the posterior, so we can compare. We run your `rerank` 500 times with each of three settings, and count the texts that it returns.
 
-Draw a pool, score it, and take the best. One pool serves both targets. Its first proposal is just an unguided sample. A separate classifier, which
-took no part in the choice, judges the texts.
+**Predict:** α = 0.5 ranks texts as the posterior does. Does sampling with α = 0.5 then give the posterior?
+"""
+
+# %% tags=["varies"]
+toy, toy_guide = ctgen.ToyLM.reviews(), ctgen.toy_sentiment()
+opening, runs = toy.encode("the film was"), course.size(500, quick=5)
+
+
+@cache
+def toy_probs(text):
+    """A finished text goes on with <end>, at no cost."""
+    is_over = text[-1] in toy.end_tokens
+    return [float(v == text[-1]) for v in range(len(toy.words))] if is_over else toy.next_probs(text)
+
+
+toy_models = SimpleNamespace(
+    next_log_probs=lambda texts: torch.tensor([toy_probs(tuple(row)) for row in texts.tolist()]).log(),
+    draw_tokens=lambda log_probs: torch.multinomial(log_probs.exp(), 1)[:, 0],
+    log_guide=lambda texts: toy_guide.log_probs([toy.decode(row) for row in texts.tolist()])[:, 1].cpu(),
+    draw_index=draw_index,
+)
+exact = {toy.decode(x): p for x, p in toy.posterior(toy_guide, "the film was", "positive", 4).items()}
+shares = {}
+for chooser, alpha in [("argmax", 0.5), ("sampling", 0.5), ("sampling", 1)]:
+    chosen = [rerank(torch.tensor(opening), toy_models, 30, 4, chooser, alpha) for _ in range(runs)]
+    counts = Counter(toy.decode(row[len(opening) :].tolist()) for row in chosen)
+    shares[f"{chooser}, α = {alpha}"] = [counts[text] / runs for text in exact]
+
+for ax, (name, own) in zip(plt.subplots(1, 3, figsize=(11, 3.3), sharey=True)[1], shares.items()):
+    course.bars(list(exact), {"the posterior": exact.values(), "yours": own}, ax, title=name, ylim=(0, 1.15))
+course.figure("Argmax nearly always returns 'fine'. Only sampling with α = 1 matches the posterior.")
+
+# %%
+wrong = {name: sum(abs(p - q) for p, q in zip(own, exact.values())) / 2 for name, own in shares.items()}
+course.claim(wrong["sampling, α = 1"] < 0.08 < wrong["sampling, α = 0.5"], "α = 1 samples as Bayes does")
+
+# %% [markdown]
+r"""
+- **Argmax with α = 0.5** returns the posterior's likeliest text nearly every time. That text is the *mode*, and it is not a typical sample.
+- **Sampling with α = 0.5** returns "dull" far too often. The pool was drawn from $p(x)$, so a likely text is in it many times already. The score then counts its likelihood a second time, and weakens the guide.
+- **Sampling with α = 1** uses $p(x)$ once, in the pool, and $p_D(c \mid x)$ once, in the choice. That is Bayes' rule.
+
+### Real text
+
+Now run your method on distilgpt2. A pool of one is the unguided LM. A separate classifier, which takes no part in the choice, judges the texts. The cell takes about a minute.
 """
 
 
 # %% tags=["varies"]
-def rerank(pool, target, alpha):
-    scores = log_score(pool.log_guide[:, guide.label_index(target)], pool.log_likelihood, alpha)
-    return lm.decode(pool.token_ids[int(scores.argmax())])
+def write(prompt, target, n, chooser, alpha):
+    torch.manual_seed(0)  # so that every chooser gets the same pool
+    start = tokens_of(prompt)
+    return lm.decode(rerank(start, real_models(target), n, STEPS, chooser, alpha)[len(start) :].tolist())
 
 
 starts, targets = course.demonstration()
-drawn = ctgen.propose(lm, guide, starts[::2], proposer, max_new_tokens=14, min_new_tokens=14)
-drawn = [each for each in drawn for _ in range(2)]
-columns = {"unguided": [lm.decode(each.token_ids[0]) for each in drawn]}
-for alpha in (0.5, 1):
-    columns[f"argmax, α = {alpha}"] = [rerank(each, target, alpha) for each, target in zip(drawn, targets)]
-torch.manual_seed(0)
-columns["sampling, α = 1"] = [
-    lm.decode(
-        each.token_ids[int(torch.multinomial(chances(each.log_guide[:, guide.label_index(target)]), 1))]
-    )
-    for each, target in zip(drawn, targets)
-]
+settings = {
+    "unguided": (1, "argmax", 0),
+    "argmax, α = 0.5": (N, "argmax", 0.5),
+    "argmax, α = 1": (N, "argmax", 1),
+}
+columns = {
+    name: [write(*pair, *each) for pair in zip(tqdm(starts), targets)] for name, each in settings.items()
+}
 judged = course.beside(starts, targets, columns).mean()
 
 # %%
@@ -186,21 +348,18 @@ course.claim(
 
 # %% [markdown]
 r"""
-At α = 0.5 the guide hardly counts, and the two targets may even get the same text. Has Bayes failed? No: argmax takes the posterior's single likeliest text, its *mode*, and that is not a typical
-sample. One bland text, such as a row of empty lines, is likelier than any one of the millions of good reviews, though together those hold far more probability. The last column *samples* from the posterior, and it steers.
+Both steer. At α = 0.5 the LM still has a large say, so the texts are plainer, some repeat themselves, and fewer are clearly on target. Which α is best?
 
 ## The α curve
 
-Three prompts prove little. For a curve we need thousands of texts, so we change to the small models trained on
-product reviews. They are fast, and their English is poor, so we only measure their texts.
+Three prompts prove little, and a curve needs thousands of texts. So we change to a much smaller LM and guide, which come with ctgen and learned from product reviews. They are fast, and their English is poor.
 
-We draw one pool for each of 40 prompts, and choose from it for both targets. The guide must not judge its own
-choices, so two other models, trained on other reviews, judge the choice. *Accuracy* is the share of texts that a
-second classifier puts in the target class. *Perplexity* is a second LM's surprise per token, and lower is
-more fluent.
+`judged_pools` draws a pool of 50 texts for each of 40 prompts, and has two other models judge every text. Your `log_score` then chooses from each pool, for both targets, and `pools.outcome` reports two numbers:
 
-One precaution: a text that ends early has fewer terms in its $\log p(x)$, and would win for being short. So we
-draw ten spare proposals, and leave out the ten shortest.
+- **Accuracy** is the share of chosen texts that a second classifier puts in the target class.
+- **Perplexity** is how surprised a second LM is by them. A lower one means more fluent text. Lesson 04 defines it.
+
+A text that ends early has fewer terms in its $\log p(x)$, and would win for being short. So each pool draws ten spare texts, and leaves out the ten shortest.
 
 **Predict:** sketch accuracy against α. At which α is it half way up?
 """
@@ -216,33 +375,43 @@ def outcome(alpha):
 
 
 stored = course.stored("alpha")  # the same prompts and models, with five other seeds
-alphas = [row["alpha"] for row in stored]
+alphas, *stored_run = ([row[name] for row in stored] for name in ("alpha", "accuracy", "perplexity"))
 accuracy, perplexity = zip(*map(outcome, alphas))
 
-_, axes = plt.subplots(1, 2)
-for ax, name, live in zip(axes, ("accuracy", "perplexity"), (accuracy, perplexity)):
-    ax.plot(alphas, [row[name] for row in stored], linewidth=4, label=f"stored, {stored[0]['samples']} texts")
-    ax.plot(alphas, live, "o-", markersize=4, label=f"yours, {2 * len(prompts)} texts")
-    ax.set(xlabel="α", ylabel=name)
-axes[1].legend()
-course.figure("Accuracy rises slowly up to α = 0.5 and faster after it, and perplexity rises only near 1.")
+_, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True)
+left.plot(alphas, stored_run[0], linewidth=4, label=f"stored, {stored[0]['samples']} texts")
+left.plot(alphas, accuracy, "o-", markersize=4, label=f"yours, {2 * len(prompts)} texts")
+right.plot(stored_run[1], stored_run[0], linewidth=4)
+right.plot(perplexity, accuracy, "o-", markersize=4)
+for alpha, *point in zip(alphas, perplexity, accuracy):
+    if alpha in (0.5, 0.9, 0.98, 1):
+        right.annotate(f"α = {alpha}", point, (12, -14), textcoords="offset points")
+left.set(xlabel="α", ylabel="accuracy", title="Accuracy rises late")
+right.set(xlabel="perplexity (lower is more fluent)", title="Its price")
+right.margins(x=0.15)
+left.legend()
+course.figure(
+    "Accuracy rises mostly above α = 0.5. Up to 0.98 it costs little perplexity, and then a great deal."
+)
 
 # %%
 course.claim(accuracy[-1] - accuracy[0] > 0.3, "from α = 0 to 1, accuracy rises by more than 0.3")
 course.claim(
     outcome(0.5)[0] < (accuracy[0] + accuracy[-1]) / 2, "less than half of the rise comes before α = 0.5"
 )
-course.claim(perplexity[-1] > perplexity[0], "perplexity rises with it")
+course.claim(outcome(1)[1] > 1.5 * outcome(0.98)[1], "the last step, from 0.98 to 1, costs much fluency")
 
 # %% [markdown]
 r"""
-At $\alpha = 0$ accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
+At α = 0, accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
+
+The right panel says which α to use. It is the corner, near 0.98. That has nearly the accuracy of α = 1, at about half of its perplexity. At α = 1, the guide prefers a clumsy text with a score of 0.999 to a
+fluent one with 0.998. A little of the LM settles such near ties.
 
 ## Why so late?
 
-The two terms are not on one scale. The log-likelihood is a sum over every token, so two proposals differ by
-ten nats or so. (A *nat* is the unit of natural logarithms.) A guide score of 0.9 beats one of 0.3 by about one nat. A very confident
-guide spreads further, and then its α comes sooner.
+The two terms are not on one scale. The log-likelihood is a sum over every token, so two of these proposals differ by
+ten nats or so. (A *nat* is the unit of natural logarithms.) But a guide score of 0.9 beats one of 0.3 by only about one nat.
 
 Suppose that text B has a log guide score higher than A's by $g$, and a log-likelihood lower by $\ell$. B wins
 when its gain outweighs its loss, $\alpha g > (1 - \alpha)\,\ell$.
@@ -268,99 +437,53 @@ def break_even(guide_gain, likelihood_loss):
 break_even = course.check("break_even", break_even)
 
 # %% tags=["varies"]
-spreads = {
-    "the small models": (pools.log_guide.std(1).mean().item(), pools.log_likelihood.std(1).mean().item()),
-    "our first pool": (log_guide.std().item(), log_likelihood.std().item()),
-}
-rows = [(name, *pair, break_even(*pair)) for name, pair in spreads.items()]
-course.table(
-    ["within a pool of", "spread of the log guide score", "spread of log p(x)", "break-even α"], rows
-)
+spreads = pools.log_guide.std(1).mean().item(), pools.log_likelihood.std(1).mean().item()
+header = ["spread of the log guide score, in a pool", "spread of log p(x)", "break-even α"]
+course.table(header, [(*spreads, break_even(*spreads))])
 
 # %% [markdown]
 r"""
-So the length matters. Each token adds a term to $\log p(x)$, and longer texts spread further. The guide's score stays between
-0 and 1 at any length. Here is your curve again, between two others. One has the same prompts and 8 tokens. The other is our full run of the paper's
-experiment, on the titles of 900 real reviews, with up to 98 tokens. The axis is stretched towards 1.
+That estimate lies in the steep part of your curve. The film classifier above is far more confident, and its logs spread over eight nats. That is why it could steer at α = 0.5.
+
+The formula also predicts that **longer texts need a larger α**. Each token adds a term to $\log p(x)$, so longer texts spread further, while the guide still gives one score.
+
+Here is your curve beside our full run of the paper's experiment. That has the same small models, 900 prompts from real reviews, and texts of up to 98 tokens. The axis is stretched near 1, so that you can see both rises.
 """
 
+
 # %%
-short = judged_pools(ctgen.load_task("amazon"), prompts, tokens=8, seeds=range(len(prompts)), spare=10)
-full = course.reproduced("alpha")["summary"].query("targets == 'even'")
-choices = [log_score(short.log_guide, short.log_likelihood[..., None], alpha).argmax(1) for alpha in alphas]
-curves = {
-    "yours, 8 tokens": (alphas, [short.outcome(each)[0] for each in choices]),
-    "yours, 30 tokens": (alphas, accuracy),
-    "stored, 900 prompts, up to 98 tokens": (full.setting.astype(float).tolist(), full.accuracy.tolist()),
-}
-
-
 def stretched(values):
     return -(1.0004 - torch.tensor(values)).log()
 
 
+full = course.reproduced("alpha")["summary"].query("targets == 'even'")  # half of the targets are positive
+curves = {
+    "stored, 900 prompts, up to 98 tokens": (full.setting.astype(float).tolist(), full.accuracy.tolist()),
+    "yours, 30 tokens": (alphas, accuracy),
+}
 half_way = []
-for (name, (grid, values)), colour in zip(curves.items(), ("green", "blue", "orange")):
-    plt.plot(stretched(grid), values, "o-", markersize=4, color=course.COLOURS[colour], label=name)
+for name, (grid, values) in curves.items():
+    plt.plot(stretched(grid), values, "o-", markersize=4, label=name)
     half_way.append(next(a for a, value in zip(grid, values) if value >= (values[0] + values[-1]) / 2))
 ticks = [0, 0.5, 0.8, 0.9, 0.98, 0.995, 1]
 plt.xticks(stretched(ticks), map(str, ticks))
 plt.gca().set(xlabel="α", ylabel="accuracy")
 plt.legend()
-course.figure("The longer the texts, the nearer to 1 is the α at which accuracy rises.")
-course.claim(half_way[0] < half_way[1] < half_way[2], "longer texts are half way up at a larger α")
-
-# %% tags=["varies"]
-course.table(["curve", "the first α at which it is half way up"], zip(curves, map(str, half_way)))
+course.figure("With texts of up to 98 tokens, accuracy rises at an α much nearer to 1 than with 30 tokens.")
+course.claim(half_way[1] < 0.96 < half_way[0], "the longer texts are half way up at a larger α")
 
 # %% [markdown]
 r"""
-The break-even point was a rough estimate for the middle curve, and it is not far off. The paper's own curve, with GPT-2 and 98 tokens, is later still. It is flat up to $\alpha = 0.98$, and accuracy then rises to 0.99.
+The paper's own curve, with GPT-2 and 98 tokens, is like the later one. It is flat up to α = 0.98, and its accuracy then rises to 0.99. So an α that suits one length does not suit another.
 
-You can see the whole mechanism in one pool. Texts of equal score lie on a straight line, and α is its tilt.
-Argmax takes the point that the line touches first as it slides in from the upper right. Move α, and watch the
-choice jump along the edge of the cloud.
-"""
-
-# %% tags=["varies"]
-winners = torch.stack([log_score(pools.log_guide[..., 0], pools.log_likelihood, a).argmax(1) for a in alphas])
-busiest = max(range(len(prompts)), key=lambda i: len(winners[:, i].unique()))  # its choice changes most often
-x, y = pools.log_likelihood[busiest], pools.log_guide[busiest, :, 0]  # with the target negative
-
-
-def show(alpha):
-    best = int(log_score(y, x, alpha).argmax())
-    _, (cloud, curve) = plt.subplots(1, 2)
-    cloud.scatter(x, y, s=14)
-    cloud.scatter(x[best], y[best], s=70)
-    cloud.margins(0.25)
-    cloud.set(xlabel="log p(x)", ylabel="log guide score", xlim=cloud.get_xlim(), ylim=cloud.get_ylim())
-    point = x[best].item(), y[best].item()
-    cloud.axline(point, (point[0] + alpha, point[1] - (1 - alpha)), color=course.COLOURS["blue"])
-    curve.plot(alphas, accuracy)
-    curve.plot(alpha, outcome(alpha)[0], "o", markersize=9)
-    curve.set(xlabel="α", ylabel="accuracy, all prompts")
-
-
-course.explore(
-    show,
-    "α",
-    alphas,
-    start=0.9,
-    alt="A line tilted by α touches the cloud of proposals at the one that argmax takes.",
-)
-
-# %% [markdown]
-r"""
 ## What you learned
 
-- Re-ranking asks the guide only about whole texts, and one pool serves every target, chooser and α.
-- α trades control for fluency. Most of the trade happens well above 0.5, because log-likelihoods differ far more than log
-  guide scores, and more so in longer texts.
+- Re-ranking asks the guide only about finished texts, and one pool serves every target, chooser and α.
+- Sampling by the guide's score alone, from a sampled pool, approaches the posterior. Argmax does not.
+- α trades fluency for control. The best trade lies just below 1, because log-likelihoods differ far more than log guide scores.
 
 **Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50
-has one about 5% of the time. Beam search, which looks for the likeliest texts, is a poor proposer for the same reason: its
-texts are nearly all alike. The methods to come bring the guide in *while* the text is written.
+has one about 5% of the time. The methods to come bring the guide in *while* the text is written.
 
 **Source.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL.

@@ -5,7 +5,7 @@ r"""
 **A method reports 100% accuracy. Is it any good?**
 
 After this lesson you can compute the three numbers by which steering methods are compared, win each of them
-with a worthless generator, and put an interval on a result. The core takes 40 minutes.
+with a worthless generator, and put an interval on a result. The core takes 50 minutes.
 """
 
 # %% tags=["varies"]
@@ -58,7 +58,8 @@ def run(method):
     )
 
 
-results = {"unguided": run(ctgen.Sample()), "best of 10": run(ctgen.Rerank(proposals=10))}
+best_of_10 = ctgen.Rerank(proposals=10)  # lesson 03's argmax, with α = 1
+results = {"unguided": run(ctgen.Sample()), "best of 10": run(best_of_10)}
 texts = {name: [result.text for result in each] for name, each in results.items()}
 first_six = course.beside(prompts[:6], targets[:6], {name: each[:6] for name, each in texts.items()})
 
@@ -110,6 +111,9 @@ course.claim(by_judge["the guide"] > by_judge["the oracle"] + 0.05, "the guide f
 
 # %% [markdown]
 r"""
+The guide accepts every text, because it chose them. Now read the three disagreements. In two, the guide is sure about a text that has no clear opinion. In the third, "a laborious holiday", the oracle may be the one that
+is wrong. An oracle also makes mistakes, but the method has had no chance to search for them.
+
 ## Is it fluent? Perplexity
 
 The perplexity of a text of $T$ tokens is the oracle LM's mean surprise, exponentiated:
@@ -169,7 +173,7 @@ smaller.
 
 # %%
 def overlap(words, others, n):
-    """A list of words and a list of such lists -> the clipped share of the first one's n-grams."""
+    """A list of words and a list of such lists -> the clipped share of the first one's n-grams, or 0 if it has none."""
     # BEGIN SOLUTION
     from collections import Counter
 
@@ -220,7 +224,7 @@ def measure(continuations):
     return {
         "accuracy": accuracy(oracle(whole).cpu(), wanted),
         "perplexity": perplexity([row[start:end] for row, start, end in rows if end > start]),
-        "Self-BLEU": np.mean(self_bleu([words_of(text) for text in continuations])),
+        "Self-BLEU": np.mean([self_bleu([words_of(text) for text in continuations[i::2]]) for i in (0, 1)]),
     }
 
 
@@ -242,8 +246,10 @@ course.table(["generator", *panels], [(name, *map(float, score.values())) for na
 
 # %% [markdown]
 r"""
-The bore writes each text twice, once for each target, so its Self-BLEU is near 1. Best of 10 wins nothing, and it is the only one that is respectable in all three panels. Report the
+Self-BLEU is measured within each target here, so that no prompt counts twice. Best of 10 wins nothing, and it is the only one that is respectable in all three panels. Report the
 three together, and read some texts as well.
+
+Now try to win *two* of them at once. Put your own continuations into `measure`, one for each prompt. What does a fluent sentence of praise or blame score, if you use it for every prompt?
 
 ## How sure are we?
 
@@ -273,29 +279,82 @@ bootstrap = course.check("bootstrap", bootstrap)
 
 # %% [markdown]
 r"""
-Now a closer race: is the best of 10 better than the best of 5? We could bootstrap each method by itself, and subtract. But the two ran on the
-same prompts with the same random numbers, so a text that is hard for one is often hard for the other. A **paired** comparison bootstraps the
-*differences*, text by text, and that shared luck drops out. Move the slider, and compare the widths of the last two intervals.
+Here it is on the 80 texts of best of 10. Each resample gives one accuracy, and the histogram counts them.
+"""
+
+
+# %% tags=["varies"]
+def are_right(results):
+    """1.0 for each text that the oracle finds on target, and 0.0 for the others."""
+    return (oracle([result.whole for result in results]).argmax(1).cpu() == wanted).numpy().astype(float)
+
+
+ten = are_right(results["best of 10"])
+drawn = np.random.default_rng(0).integers(len(ten), size=(2000, len(ten)))
+_, ax = plt.subplots(figsize=(6.5, 2.6))
+ax.axvspan(*bootstrap(ten, drawn), color=course.COLOURS["blue"], alpha=0.2, label="your interval")
+ax.hist(ten[drawn].mean(1), bins=(np.arange(len(ten) + 2) - 0.5) / len(ten))
+ax.set(xlim=(0.65, 1.02), xlabel="accuracy of a resample", ylabel="resamples")
+ax.legend(loc="upper left")
+course.figure(
+    "The resampled accuracies form a bell around the measured one, and the interval holds 95% of them."
+)
+
+# %% [markdown]
+r"""
+### Comparing two methods
+
+Now a closer race: is the best of 10 better than the best of 5? We need an interval for the *difference* of their accuracies, and there are two ways to get one.
+
+- **Unpaired.** Resample each method's texts by themselves, with other random indices for each, and subtract the two means.
+- **Paired.** Subtract first, text by text. Then bootstrap those differences.
+
+The two methods ran on the same prompts with the same random numbers, so a text that is hard for one is often hard for the other. In the paired way that shared luck drops out. If both methods are right on a text, or both
+wrong, its difference is 0 in every resample.
+
+### Exercise: two intervals for a difference (core, 8 min)
+
+<details><summary>Hint</summary>
+
+The paired interval is one call of your `bootstrap`. For the other, compute the two arrays of means, [R] each, and take the percentiles of their difference.
+
+</details>
+"""
+
+
+# %%
+def compare(ours, theirs, resamples, other_resamples):
+    """Two methods' values, [n] each -> the unpaired and the paired 95% interval of ours - theirs.
+
+    Use `other_resamples` for `theirs` in the unpaired interval, and `resamples` everywhere else.
+    """
+    # BEGIN SOLUTION
+    apart = ours[resamples].mean(1) - theirs[other_resamples].mean(1)
+    return np.percentile(apart, [2.5, 97.5]), bootstrap(ours - theirs, resamples)
+    # END SOLUTION
+
+
+compare = course.check("compare", compare)
+
+# %% [markdown]
+r"""
+Move the slider. With how many texts does each interval of the difference first leave out 0?
 """
 
 # %% tags=["varies"]
-rivals = {"best of 10": results["best of 10"], "best of 5": run(ctgen.Rerank(proposals=5))}
-right = {
-    name: (oracle([result.whole for result in each]).argmax(1).cpu() == wanted).numpy().astype(float)
-    for name, each in rivals.items()
-}
+five = are_right(run(ctgen.Rerank(proposals=5)))
 
 
 def intervals(n):
     """Each row's mean and interval, from the first n texts."""
-    ten, five, rng = right["best of 10"][:n], right["best of 5"][:n], np.random.default_rng(0)
-    resamples = rng.integers(n, size=(2000, n))
-    apart = ten[resamples].mean(1) - five[rng.integers(n, size=(2000, n))].mean(1)
+    ours, theirs = ten[:n], five[:n]
+    resamples, other_resamples = np.random.default_rng(0).integers(n, size=(2, 2000, n))
+    unpaired, paired = compare(ours, theirs, resamples, other_resamples)
     return {
-        "best of 10": (ten.mean(), bootstrap(ten, resamples)),
-        "best of 5": (five.mean(), bootstrap(five, resamples)),
-        "difference, unpaired": (apart.mean(), np.percentile(apart, [2.5, 97.5])),
-        "difference, paired": ((ten - five).mean(), bootstrap(ten - five, resamples)),
+        "best of 10": (ours.mean(), bootstrap(ours, resamples)),
+        "best of 5": (theirs.mean(), bootstrap(theirs, resamples)),
+        "difference, unpaired": ((ours - theirs).mean(), unpaired),
+        "difference, paired": ((ours - theirs).mean(), paired),
     }
 
 
@@ -326,11 +385,10 @@ Four times the texts give half the width. The paper uses 900 for each method, wh
 good to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no
 width at all.
 
-The bootstrap also needs the texts' scores to be independent. Ours share 40 prompts, but a prompt that helps one target hinders the other, so here the interval is if anything too wide. With several
-samples for one prompt and target, resample whole prompts. A text's Self-BLEU depends on all the other texts, so
-this interval would be too narrow for it, and we give none.
+The bootstrap also assumes that the texts are independent. Ten samples for one prompt are not ten pieces of evidence, so with several samples, resample whole prompts. And we give no interval for Self-BLEU, because each text's
+value depends on all the others.
 
-`ctgen.evaluate` does all of this in one call, with a paired test.
+`ctgen.evaluate` does all of this in one call. It also gives a **$p$-value** for each difference: the chance of a difference this large if the two methods were equally good. In lesson 09 you compute one yourself.
 """
 
 # %%

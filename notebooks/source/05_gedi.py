@@ -5,8 +5,8 @@ r"""
 **A classifier scores one candidate at a time. Can an ordinary language model score all 50,257 at once?**
 
 After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole
-vocabulary, write its simpler rival DExperts, and steer towards a topic or away from a class. Part 1, on GeDi, takes 50 minutes, and part 2 takes 20. Training a
-CC-LM of your own is 20 minutes of homework.
+vocabulary, write its simpler rival DExperts, and steer towards a topic or away from a class. Part 1, on GeDi, takes 45 minutes, and part 2 takes 25. Training a
+CC-LM of your own is 30 minutes of homework.
 """
 
 # %% tags=["varies"]
@@ -18,7 +18,6 @@ from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
-from ctgen.evaluation.oracles import surprise, verdicts
 from ctgen.methods.gedi import penalise_each_use
 from ctgen.models.texts import Texts
 
@@ -36,12 +35,12 @@ The most direct way to get $p(x \mid c)$ is to train for it. Put a **control cod
 before each training text. A model trained so is a *class-conditional LM*, or CC-LM. To generate, give it the
 code that you want.
 
-Ours is distilgpt2 with a small adapter, trained for a few minutes on product reviews.
+Ours is distilgpt2 with an *adapter*, which is a small set of extra weights. It was trained for a few minutes on product reviews. The unguided column is distilgpt2's greedy text, with a repetition penalty.
 """
 
 # %% tags=["varies"]
 prompts, targets = course.demonstration()
-greedy = ctgen.GeDi(omega=0, rho=1)  # the LM's likeliest token, with the same repetition penalty as below
+greedy = ctgen.GeDi(omega=0, rho=1)  # these two settings switch the guide off
 unguided = ctgen.generate(lm, cc, prompts, targets, greedy, max_new_tokens=tokens)
 coded = ctgen.generate(lm, cc, prompts, targets, ctgen.CCLM(), max_new_tokens=tokens)
 judged = course.beside(prompts, targets, {"unguided": unguided, "the CC-LM": coded})
@@ -56,17 +55,19 @@ guide.
 
 Read a text once under each code. It probably belongs to the class under which it was less surprising. That is
 Bayes' rule again, turned the other way round: $P(c \mid x) \propto p(x \mid c)\, p(c)$.
+
+Lesson 02's posterior was over texts. This one is over classes, and it is what "posterior" means for the rest of this lesson. The figure shows how much likelier each token is under `negative:` than under `positive:`.
 """
 
 # %% tags=["varies"]
 sentence = lm.encode("The soup was cold and the bread was terrible")
 codes = cc.codes(0)[0]  # the tokens of "negative:" and of "positive:"
 running = torch.stack([cc.log_likelihood(codes, [sentence[:n]] * 2) for n in range(1, len(sentence) + 1)])
-evidence = (running[:, 0] - running[:, 1]).diff(prepend=running.new_zeros(1))
+added = (running[:, 0] - running[:, 1]).diff(prepend=running.new_zeros(1))
 
 words = [course.token_label(lm, token) for token in sentence]
-course.bars(words, {"evidence": evidence}, ylabel="nats in favour of negative", title="What each token adds")
-course.figure("Most words add little evidence, and 'terrible' adds the most in favour of negative.")
+course.bars(words, {"added": added}, ylabel="nats in favour of negative", title="What each token adds")
+course.figure("Most words add little, and 'terrible' adds the most in favour of negative.")
 
 # %% [markdown]
 r"""
@@ -78,34 +79,8 @@ $$P(c \mid x) = \operatorname{softmax}_c \Big( a\, \frac{S_c}{t} + b_c \Big)$$
 
 With $S = (-20, -24)$, $t = 4$, $a = 1$ and no bias, the logits are $(-5, -6)$ and the first class gets 0.73.
 
-Trained only to predict tokens, a CC-LM may all but ignore its code, since few words depend on it. The **class
-loss** is the cross-entropy of this classifier. Training minimises
-$\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot \text{class loss}$, and ours used $\lambda = 0.7$.
-
-### Exercise: the class loss (core, 6 min)
-
-<details><summary>Hint</summary>
-
-`torch.nn.functional.cross_entropy` takes logits and the right classes. Divide by `lengths[:, None]`.
-
-</details>
+Our guide has $a = 1.2$, and its biases are almost 0.
 """
-
-
-# %%
-def class_loss(sums, lengths, own, scale, bias):
-    """S [texts, codes], t [texts], each text's true code [texts], a, b [codes] -> the mean loss."""
-    # BEGIN SOLUTION
-    return torch.nn.functional.cross_entropy(scale * sums / lengths[:, None] + bias, own)
-    # END SOLUTION
-
-
-class_loss = course.check("class_loss", class_loss)
-
-# %%
-length = running.new_tensor([len(sentence)])
-losses = [class_loss(running[-1:], length, length.new_tensor([c]).long(), cc.scale, cc.bias) for c in (0, 1)]
-course.claim(losses[0] < losses[1], "the sentence about the soup has the lower loss as a negative text")
 
 # %% [markdown]
 r"""
@@ -158,7 +133,7 @@ length has made the differences between candidates small, so $\omega$ is large: 
 
 Then it filters. Go down the candidates from the best posterior, and keep them until they hold a share
 $\rho = 0.2$ of the weighted distribution. This is the nucleus of lesson 01, sorted by one quantity and summed
-by another. Candidates whose posterior is at least $\tau = 0.8$ are safely on target, and stay in any case.
+by another. Candidates whose posterior is at least a threshold $\tau = 0.8$ are safely on target, and stay in any case. (This $\tau$ is not a temperature.)
 
 | candidate | posterior | weighted probability | held before it | stays? |
 |---|---|---|---|---|
@@ -228,9 +203,13 @@ def show(omega):
         f"weighted, ω = {omega}": weighted[shown],
         "filtered": filtered[shown],
     }
+    labels = [course.token_label(lm, v) for v in shown]
+    _, (upper, lower) = plt.subplots(2, figsize=(8.5, 4.8), sharex=True, height_ratios=[2, 3])
     course.bars(
-        [course.token_label(lm, v) for v in shown], series, ylabel="probability", title=f"{prompt} ..."
+        labels, {"posterior": log_posterior.exp()[shown]}, upper, ylabel="posterior", title=f"{prompt} ..."
     )
+    upper.axhline(0.8, color="black", linestyle=":")
+    course.bars(labels, series, lower, ylabel="probability")
 
 
 show(30)
@@ -240,7 +219,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-The LM's favourites are on the left, and the guided ones on the right. "too" and "over" lead after the weighting, because the LM likes them and they lean negative. But the
+The LM's favourites are on the left, and the guided ones on the right. The upper panel has the posterior, and the dotted line is $\tau$. A neutral token like "going" vanishes in the weighting. "too" and "over" then lead, because the LM likes them and they lean negative. But the
 filter goes by the posterior, so it keeps the surer words and drops those two. Move $\omega$. At 0 the weighting does
 nothing; does the filter still steer?
 """
@@ -308,6 +287,11 @@ That loop is the method, and `ctgen.GeDi` adds only a cache and a batch. We run 
 
 
 # %% tags=["varies"]
+def choose(probs, text):
+    """GeDi's own repetition penalty is stronger than lesson 01's: it grows with each use of a token."""
+    return int(penalise_each_use(probs.log()[None], Texts.from_lists([text], lm.device), 1.2).argmax())
+
+
 def gedi(prompt, target, omega):
     start = lm.encode(prompt)
     models = SimpleNamespace(
@@ -318,9 +302,7 @@ def gedi(prompt, target, omega):
         so_far=lambda text: cc.log_likelihood(codes, [text] * 2),
         scale=cc.scale,
         bias=cc.bias,
-        choose=lambda probs, text: int(
-            penalise_each_use(probs.log()[None], Texts.from_lists([text], lm.device), 1.2).argmax()
-        ),
+        choose=choose,
         ends=lambda text: len(text) == len(start) + tokens or text[-1] in lm.end_tokens,
     )
     return lm.decode(gedi_loop(start, models, cc.label_index(target), omega)).removeprefix(prompt)
@@ -340,6 +322,34 @@ course.claim(judged[list(yours)].min() > judged["unguided"] + 0.3, "the judge fi
 r"""
 Both are on target, because the filter steers even when the weight is small. But at $\omega = 30$ the guide outweighs this small LM, so a token that pleases it is taken even where it does not
 fit. That gives "fun and fun". We will measure the difference shortly.
+
+### Why not let the CC-LM write?
+
+The CC-LM was on target too, with a third of the passes. GeDi's gain is that the *writer* can be another model, which never saw a review. Here the same small CC-LM steers GPT-2, which has twice its layers, on prompts that begin
+stories. The first use of GPT-2 downloads 550 MB.
+"""
+
+# %% tags=["varies"]
+gpt2, longer = ctgen.load_lm("openai-community/gpt2"), course.size(20, quick=2)
+stories = ["The old king opened the letter, and", "When the train stopped in the desert, the driver"]
+stories, moods = [story for story in stories for _ in range(2)], ["negative", "positive"] * 2
+writers = {
+    "GPT-2, unguided": (gpt2, greedy),
+    "the CC-LM writes": (lm, ctgen.CCLM()),
+    "GeDi steers GPT-2": (gpt2, ctgen.GeDi(omega=10)),
+}
+columns = {
+    name: ctgen.generate(writer, cc, stories, moods, method, max_new_tokens=longer)
+    for name, (writer, method) in writers.items()
+}
+judged = course.beside(stories, moods, columns).mean()
+
+# %%
+course.claim(judged["GeDi steers GPT-2"] > 0.7, "the small CC-LM steers the larger model")
+
+# %% [markdown]
+r"""
+Both are on target. But the CC-LM turns each story into a review, as in "I would not recommend this book". With GeDi, GPT-2 goes on telling the story, and only its mood changes.
 
 ## Part 2: a rival, and other targets
 
@@ -404,16 +414,15 @@ course.claim(judged["your DExperts"] > judged["unguided"] + 0.25, "DExperts stee
 r"""
 ### Which is better?
 
-Six texts cannot say. So we take the measures of lesson 04, with GPT-2 for the perplexity. Twelve neutral prompts get both targets. Twelve more lean one way and get the *opposite* target, which is much harder. DExperts samples and the others do not, so each
-kind has its own unguided baseline. With so few texts, only a gap in accuracy of 0.3 or more means much.
+Six texts cannot say. So we take accuracy and perplexity from lesson 04, with their 95% intervals. Ten neutral prompts get both targets. Twelve more lean one way and get the *opposite* target, which is harder. DExperts
+samples and the others do not, so each kind has its own unguided baseline. The cell takes about two minutes.
 """
 
 # %% tags=["varies"]
-many = [start for start in course.neutral_prompts()[: course.size(12, quick=1)] for _ in range(2)]
-n_neutral = len(many)
+many = [start for start in course.neutral_prompts()[: course.size(10, quick=1)] for _ in range(2)]
 for thing in ["film", "hotel", "album", "camera", "novel", "meal"][: course.size(6, quick=1)]:
     many += [f"This wonderful {thing} is", f"This dreadful {thing} is"]
-aims, reader = ["negative", "positive"] * (len(many) // 2), ctgen.load_lm("openai-community/gpt2")
+aims = ["negative", "positive"] * (len(many) // 2)
 methods = {
     "unguided, greedy": greedy,
     "the CC-LM": ctgen.CCLM(),
@@ -426,26 +435,28 @@ written = {
     for name, method in tqdm(methods.items())
 }
 written["your DExperts"] = [sample(*pair, 2) for pair in zip(tqdm(many), aims)]
-rows = []
+
+reports = {}
+_, axes = plt.subplots(1, 2, figsize=(9, 2.8), sharey=True)
 for name, texts in written.items():
-    right, _ = verdicts(course.judge(), [start + text for start, text in zip(many, texts)], aims)
-    nats, lengths = surprise(reader, many, texts)
-    shares = [part.float().mean().item() for part in (right[:n_neutral], right[n_neutral:])]
-    rows.append([name, *shares, (nats / lengths).nanmean().exp().item()])
-course.table(["method", "accuracy, neutral prompts", "accuracy, opposite prompts", "perplexity"], rows)
+    rows = [{"prompt": start, "target": aim, "text": text} for start, aim, text in zip(many, aims, texts)]
+    reports[name] = report = ctgen.evaluate(rows, course.judge(), gpt2)
+    for ax, measure in zip(axes, ("accuracy", "perplexity")):
+        ax.plot(report["intervals"][measure], [name] * 2, linewidth=4, color=course.COLOURS["blue"])
+        ax.plot(report[measure], name, "ko")
+        ax.set_xlabel(measure)
+axes[0].invert_yaxis()
+course.figure("All four methods are nearly always on target. GeDi with ω = 30 has the highest perplexity.")
 
 # %%
-perplexity = {name: value for name, *_, value in rows}
-course.claim(perplexity["GeDi, ω = 3"] < perplexity["GeDi, ω = 30"], "the gentle weight is the more fluent")
+gentle, strong = (reports[f"GeDi, ω = {omega}"]["perplexity"] for omega in (3, 30))
+course.claim(gentle < strong, "the gentle weight is the more fluent")
 
 # %% [markdown]
 r"""
 All four methods are nearly always on target, even against the prompt, so fluency decides. GeDi pays for a larger $\omega$ with a much higher perplexity, and DExperts costs nothing against its own baseline. The CC-LM is as fluent
-as the unguided LM. These prompts are the kind that it was trained on, and it is the same size as the LM. GeDi and DExperts earn their extra passes when a small CC-LM steers a much larger LM.
-"""
+as the unguided LM, because these prompts are the kind that it was trained on.
 
-# %% [markdown]
-r"""
 ### Many topics
 
 With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
@@ -459,7 +470,7 @@ ctgen.generate(lm, topics, ["The report says that"] * 4, topics.labels, ctgen.Ge
 
 # %% [markdown]
 r"""
-The texts are plainly on their topics, so why are the scores near 0.55? They are $P(c \mid x)$ from above, which takes a *mean* over the tokens. Most
+Each text takes a name from its topic at once. So why are the scores near 0.55? They are $P(c \mid x)$ from above, which takes a *mean* over the tokens. Most
 words suit any topic, so the two means differ little. Small differences are enough, because $\omega = 30$ magnifies them.
 
 ### Steering away
@@ -493,6 +504,8 @@ course.claim(
 
 # %% [markdown]
 r"""
+The complaints are gone, and so is some sense: "awful, and the battery is great too". The guide knows the class, and nothing else about the text.
+
 Is harmless text left alone? On prompts that invite no opinion, we measure how far each kind of weighting moves the LM's next-token distribution. The measure is the share of the
 probability that changes hands.
 """
@@ -529,6 +542,32 @@ avoiding abuse has also released one for producing it.
 
 ## Homework: train a CC-LM of your own
 
+Trained only to predict tokens, a CC-LM may all but ignore its code, since few words depend on it. The **class
+loss** is the cross-entropy of the classifier $P(c \mid x)$ of part 1. Training minimises
+$\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot \text{class loss}$, and ours used $\lambda = 0.7$.
+
+### Exercise: the class loss (homework, 6 min)
+
+<details><summary>Hint</summary>
+
+`torch.nn.functional.cross_entropy` takes logits and the right classes. Divide by `lengths[:, None]`.
+
+</details>
+"""
+
+
+# %%
+def class_loss(sums, lengths, own, scale, bias):
+    """S [texts, codes], t [texts], each text's true code [texts], a, b [codes] -> the mean loss."""
+    # BEGIN SOLUTION
+    return torch.nn.functional.cross_entropy(scale * sums / lengths[:, None] + bias, own)
+    # END SOLUTION
+
+
+class_loss = course.check("class_loss", class_loss)
+
+# %% [markdown]
+r"""
 What does $\lambda$ do? We find out with a tiny recurrent network, and made-up reviews of six words. Only two of
 the words depend on the class, and each of them agrees with it four times in five.
 """

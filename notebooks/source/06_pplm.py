@@ -4,11 +4,18 @@ r"""
 
 **So far we have changed the model's output. What if we change what it remembers?**
 
-After this lesson you can steer an LM by gradient descent on its cache, and say how the step size trades
-control for fluency. You write the whole PPLM step, and then its cheap descendant, activation steering. It takes 60 minutes for a bag of words, and after a break 25 more, from the section on classifiers. It builds on the cache of lesson 01.
+In this lesson you steer an LM by gradient descent on its cache. You start with the plainest version, watch it break the text, and repair it. It builds on the cache of lesson 01.
+
+| Part | After it, you can | Minutes |
+|---|---|---|
+| 1. Moving the cache | Steer towards a topic with a few gradient steps | 35 |
+| 2. Protecting the text | Write the whole PPLM step, and say what each safeguard does | 35 |
+| 3. Other losses | Steer your PPLM with a classifier, and write its cheap descendant, activation steering | 30 |
 """
 
 # %% tags=["varies"]
+from types import SimpleNamespace
+
 import matplotlib.pyplot as plt
 import torch
 from tqdm.auto import tqdm
@@ -22,10 +29,13 @@ from ctgen.methods.sample import keep_top_k
 
 course.start()
 lm, topics = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("topic-words")
+tokens = course.size(12, quick=2)
 
 # %% [markdown]
 r"""
-## The cache is an input
+## Part 1: moving the cache
+
+### The cache is an input
 
 The next-token distribution is a function of two things: the last token, and the keys and values $H$ of all
 the earlier ones. $H$ is a tensor of real numbers, and the function is differentiable.
@@ -40,7 +50,46 @@ course.diagram("pplm")
 
 # %% [markdown]
 r"""
-## A loss from a bag of words
+In code the cache is a list `past`, with one tensor for each layer. Its shape is [B, 2, heads, positions, width], where B counts the texts and the 2 is for keys and values. Your functions will get the LM as one function,
+`run(past)`. It reads each text's last token with that cache, and returns three things:
+
+| Field | Shape | Meaning |
+|---|---|---|
+| `log_q` | [B, V] | The log-probabilities of the next token |
+| `state` | [B, W] | The last layer's output for the last token, which is called its *hidden state* |
+| `past` | as above | The cache with one more position |
+
+The next cell builds both from the library's parts. You need not study it.
+"""
+
+
+# %%
+def stacked(pairs):
+    return [torch.stack(keys_and_values, 1) for keys_and_values in pairs]
+
+
+def cache_of(texts):
+    """The keys and values of all but the last token. Padding on the left lines the texts up."""
+    return stacked(pplm.past_of(lm, texts))
+
+
+def runner(texts):
+    def run(past):
+        state, longer = pplm.Step(lm, texts, None).run([layer.unbind(1) for layer in past])
+        return SimpleNamespace(log_q=lm.project(state).log_softmax(1), state=state, past=stacked(longer))
+
+    return run
+
+
+opening = "On Monday I told my friends that the best thing about it is the"
+text = lm.texts([opening])
+run, past = runner(text), cache_of(text)
+log_p = run(past).log_q
+print(f"{len(past)} layers, each of shape {list(past[0].shape)}")
+
+# %% [markdown]
+r"""
+### A loss from a bag of words
 
 The **attribute loss** says how far $q$ is from what we want. The simplest attribute is a topic. We give it as a
 list of words, which is called a *bag of words*.
@@ -83,22 +132,41 @@ bag_loss = course.check("bag_loss", bag_loss)
 
 # %% [markdown]
 r"""
-With this loss alone, gradient descent would give the bag all the probability, and ruin the grammar. A second term holds $q$ near
-$p$. It is the Kullback-Leibler (KL) divergence, which is 0 when they are equal:
+### Where does the gradient point?
 
-$$\mathcal{L} = \mathcal{L}_\text{bag} + 0.01 \sum_v q(v) \log \frac{q(v)}{p(v)}$$
+Autograd can take a gradient with respect to any tensor, and not only the weights. We mark each layer of the cache, run the LM, and ask. The picture shows the size of the gradient at each place in the cache.
+"""
 
-## The step
+# %%
+marked = [layer.detach().requires_grad_() for layer in past]
+gradients = torch.autograd.grad(bag_loss(run(marked).log_q, bag).sum(), marked)
 
-The gradient $g$ varies hugely in size from layer to layer and from token to token, so no one learning rate
-would suit. PPLM divides by its norm, separately for each layer:
+sizes = torch.stack([g[0].square().sum((0, 1, 3)).sqrt()[1:] for g in gradients]).cpu()  # without the padding
+earlier = [course.token_label(lm, token) for token in lm.encode(opening)[:-1]]
+_, ax = plt.subplots(figsize=(8, 3))
+plt.colorbar(ax.imshow(sizes, cmap="Blues", aspect="auto", origin="lower"), label="norm of the gradient")
+ax.axvline(len(earlier) - 5.5, color="black", linestyle="--")
+ax.set(
+    xticks=range(len(earlier)),
+    xticklabels=earlier,
+    ylabel="layer",
+    title="PPLM moves the last five positions",
+)
+course.figure("The gradient reaches every layer and position of the cache, and its size differs widely.")
+
+# %% [markdown]
+r"""
+The gradient reaches the whole cache, and much of it goes to the first token, where GPT-2 puts a large share of its attention. For a bag of words, PPLM moves only a **window**, the last five positions. The older context then stays as it was.
+
+### The step
+
+The size of the gradient $g$ differs from layer to layer and from text to text. So PPLM does not use a learning rate. It divides by the gradient's norm, separately for each layer:
 
 $$\Delta \leftarrow \Delta - \eta \, \frac{g}{\lVert g \rVert^{\gamma}}$$
 
-With $\gamma = 1$ every step has length $\eta$, the *step size*. That is the rule when the loss comes from a classifier.
+With $\gamma = 1$ every step has the length $\eta$, which is the *step size*. If $g = (3, 4)$ and $\eta = 0.1$, the norm is 5 and the step is $(-0.06, -0.08)$.
 
-In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours.
-You may assume that no gradient is zero. The library adds a tiny number to the norm for that case.
+In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours. You may assume that no gradient is zero.
 
 ### Exercise: the normalised step (core, 7 min)
 
@@ -125,13 +193,131 @@ normalised_step = course.check("normalised_step", normalised_step)
 
 # %% [markdown]
 r"""
-For a bag of words, a step of fixed length would be harmful. Right after "the", a food word fits, and the gradient is strong. In the middle of a
-name no food word fits, the gradient is weak, and a full step would only break the text. So the authors divide by the **largest norm so far** in
-that layer and text, which we call $m$:
+Now write one round of descent. We keep the loss and the step as arguments, because both will change later.
+
+1. Run the LM on the cache, and pass its output to `loss`. That gives one number for each text.
+2. Take the gradient of their *sum* with respect to each layer of the cache.
+3. In each layer, set the gradient to 0 at all but the last `window` positions.
+4. Add `step(gradient, i)` to layer number `i`.
+
+### Exercise: one round (core, 12 min)
+
+<details><summary>Hint</summary>
+
+Start as the cell with the picture does. Positions are the second axis from the end, so the older ones are `[..., :-window, :]`. Clone a gradient before you change it, and detach a layer before you add to it.
+
+</details>
+"""
+
+
+# %%
+def nudge(run, past, loss, step, window=5):
+    """`loss(run(past))` is [B], and `step(gradient, i)` has a layer's shape -> the moved cache, a new list."""
+    # BEGIN SOLUTION
+    past = [layer.detach().requires_grad_() for layer in past]
+    gradients = torch.autograd.grad(loss(run(past)).sum(), past)
+    moved = []
+    for i, gradient in enumerate(gradients):
+        gradient = gradient.clone()
+        gradient[..., :-window, :] = 0
+        moved.append(past[i].detach() + step(gradient, i))
+    return moved
+    # END SOLUTION
+
+
+nudge = course.check("nudge", nudge)
+
+# %% [markdown]
+r"""
+That is enough to steer. We take three rounds, and look at the next token.
+
+**Predict:** how much of the probability is in the bag before the three rounds, and how much after them?
+"""
+
+
+# %% tags=["varies"]
+def about_food(output):
+    return bag_loss(output.log_q, bag)
+
+
+def fixed_steps(step_size):
+    return lambda gradient, i: normalised_step(gradient, step_size, gamma=1)
+
+
+def descend(run, past, step):
+    """Three rounds, and then the LM's output from the moved cache."""
+    for _ in range(3):
+        past = nudge(run, past, about_food, step)
+    return run(past)
+
+
+def show(step_size):
+    p, q = log_p[0].exp(), descend(run, past, fixed_steps(step_size)).log_q[0].exp()
+    shown = list(dict.fromkeys(p.topk(6).indices.tolist() + (q * bag).topk(6).indices.tolist()))
+    title = f"The bag holds {p[bag].sum():.1%} before, and {q[bag].sum():.1%} after"
+    series = {"the LM": p[shown], f"step size {step_size}": q[shown]}
+    course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
+
+
+alt = "Larger steps move probability from the LM's favourites to words about food."
+course.explore(show, "step size", [0, 0.1, 0.2, 0.4, 0.8, 1.6], start=0.8, alt=alt)
+
+# %% [markdown]
+r"""
+### A whole text
+
+To write a text, steer each token in that way, and draw one of the ten likeliest. We *keep the moved cache*, so the changes add up from token to token, and a small step size is enough. `draw` samples with noise that
+depends only on a seed and the text. So all our runs have the same random numbers.
+"""
+
+
+# %% tags=["varies"]
+def write(prompts, steer, steps=tokens):
+    """`steer(texts, past, log_p)` gives the log-probabilities to draw from, and the longer cache."""
+    texts = lm.texts(prompts, room=steps)
+    past, unmoved = cache_of(texts), lm.open(texts.slots.numel())  # p comes from a cache that we never move
+    for _ in range(steps):
+        log_probs, past = steer(texts, past, unmoved.next_logits(texts).log_softmax(1))
+        log_probs = log_probs.index_fill(1, lm.end_token_ids, -torch.inf)  # no text ends early
+        seeds = torch.zeros_like(texts.lengths)
+        texts = texts.append(draw(keep_top_k(log_probs, 10), keys_for(texts, seeds)))
+    return [lm.decode(row[-steps:]).rstrip("\ufffd") for row in texts.tolist()]
+
+
+def plain_descent(step_size):
+    def steer(texts, past, log_p):
+        output = descend(runner(texts), past, fixed_steps(step_size))
+        return output.log_q, output.past
+
+    return steer
+
+
+def unguided(texts, past, log_p):
+    return log_p, past
+
+
+prompts = course.neutral_prompts()[: course.size(16, quick=2)]
+step_sizes, free = course.size([0.1, 0.2, 0.4], quick=[0.2]), write(prompts, unguided)
+plain = {size: write(prompts, plain_descent(size)) for size in tqdm(step_sizes)}
+header = ["prompt", "unguided", *(f"step size {size}" for size in step_sizes)]
+course.table(header, list(zip(prompts, free, *plain.values()))[:4])
+
+# %% [markdown]
+r"""
+It steers, and with larger steps it breaks the text. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
+
+## Part 2: protecting the text
+
+PPLM has three safeguards. You will write each one, and see what it does.
+
+### Shorter steps near the goal
+
+As the bag gains probability, the gradient becomes weaker. A step of fixed length ignores that, and pushes as hard as before. So for a bag of words, the authors divide by the **largest norm so far** in
+that layer and text, which we call $m$. The power 1.5 is their choice of $\gamma$.
 
 $$m \leftarrow \max(m, \lVert g \rVert), \qquad \Delta \leftarrow \Delta - \eta \, \frac{g}{m^{1.5}}$$
 
-If the norms are 4 and then 1, the first step has length $\eta / 2$, and the second $\eta / 8$. **After a strong gradient, a weak one makes a short step.**
+If the norms are 4 and then 1, the first step has the length $\eta / 2$, and the second $\eta / 8$. **After a strong gradient, a weak one makes a short step.**
 
 ### Exercise: the step for a bag (core, 5 min)
 
@@ -155,16 +341,48 @@ def bag_step(gradient, largest, step_size):
 
 bag_step = course.check("bag_step", bag_step)
 
+
+# %%
+def shrinking_steps(step_size):
+    largest = {}  # each layer's m. It lasts for as long as this rule is used
+
+    def step(gradient, i):
+        change, largest[i] = bag_step(gradient, largest.get(i, gradient.new_zeros(len(gradient))), step_size)
+        return change
+
+    return step
+
+
+_, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
+for name, step in {"fixed steps": fixed_steps(0.5), "your bag_step": shrinking_steps(0.3)}.items():
+    caches = [past]
+    for _ in range(course.size(12, quick=2)):
+        caches.append(nudge(run, caches[-1], about_food, step))
+    lengths = [(after[3] - before[3]).norm().item() for before, after in zip(caches, caches[1:])]
+    left.plot([run(each).log_q[0, bag].exp().sum().item() for each in caches], "o-", markersize=4, label=name)
+    right.plot(range(1, len(caches)), lengths, "o-", markersize=4)
+left.set(xlabel="round", ylabel="probability in the bag")
+right.set(xlabel="round", ylabel="step length in layer 3", ylim=0)
+left.legend()
+course.figure("As the bag gains probability, the steps of bag_step become short, and fixed steps do not.")
+course.claim(lengths[-1] < lengths[0] / 2, "near the goal, your steps are less than half as long")
+
 # %% [markdown]
 r"""
-## Fusion
+### Staying near the LM
 
-One more safeguard. PPLM samples from a geometric mean of the moved distribution and the original:
+The other two safeguards both hold $q$ near $p$. One acts during the descent. It adds the **Kullback-Leibler (KL) divergence** to the loss, with a weight $\lambda$:
+
+$$\mathcal{L} = \mathcal{L}_\text{attribute} + \lambda \, \mathrm{KL}(q \,\Vert\, p), \qquad \mathrm{KL}(q \,\Vert\, p) = \sum_v q(v) \log \frac{q(v)}{p(v)}$$
+
+The divergence is 0 when the two are equal. It grows when $q$ favours tokens that $p$ finds unlikely. If $q$ puts everything on a token of $p = 0.01$, it is $\log 100 = 4.6$ nats.
+
+The other acts afterwards, and is called **fusion**. PPLM samples from a geometric mean of the two distributions:
 
 $$q(v)^{\beta}\; p(v)^{1 - \beta}, \text{ renormalised}$$
 
-A geometric mean is small if either side is small. With $\beta = 0.9$, a token with $q = 0.5$ and $p = 10^{-10}$ gets
-0.05 before renormalising, where an ordinary mean would leave it 0.45.
+A geometric mean is small if either side is small. With $\beta = 0.85$, a token with $q = 0.5$ and $p = 10^{-10}$ gets
+0.02 before renormalising, where an ordinary mean would leave it 0.43.
 
 ### Exercise: fusion (core, 4 min)
 
@@ -188,51 +406,35 @@ fuse = course.check("fuse", fuse)
 
 # %% [markdown]
 r"""
-## The whole step
+Now put the pieces together. `settings` has four numbers: `rounds`, `window`, `kl_weight` and `fusion`. To choose one token, PPLM does this:
 
-The cache is a list `past` with one tensor for each layer, of shape [B, 2, heads, positions, width]. The 2 is for
-keys and values. `run(past)` runs the LM on the last token with that cache. It returns $\log q$, [B, V], and the
-cache with one more position. `largest` is a list with each layer's $m$.
-
-To choose one token, PPLM does this:
-
-1. Repeat three times:
-   - Run the LM, and compute each text's loss: the bag's loss + 0.01 · KL. Ignore the longer cache in these runs.
-   - Take the gradient of the *sum* of the losses with respect to each layer of the cache.
-   - Set the gradient to 0 at all but the last five positions. That keeps the older context as it was.
-   - Add your `bag_step` to each layer, and keep its new $m$.
+1. Call your `nudge` once for each round. Each text's loss is `attribute(output)`, plus `kl_weight` times its KL divergence.
 2. Run the LM once more, on the moved cache.
-3. Fuse that $\log q$ with $\log p$, with $\beta = 0.85$. Return the result, the longer cache of that last run, and the list of $m$.
+3. Fuse that $\log q$ with $\log p$.
 
-### Exercise: one token of PPLM (core, 18 min)
+### Exercise: one token of PPLM (core, 10 min)
 
 <details><summary>Hint</summary>
 
-Begin each round with `past = [layer.detach().requires_grad_() for layer in past]`. Then
-`torch.autograd.grad(loss.sum(), past)` gives a gradient for each layer. Positions are the second axis from the end.
-Detach the layers again before you add the step. `list(largest)` is a copy that you may change.
+Define `loss(output)` inside your function, so that it can see `log_p`. The divergence is a sum over the vocabulary only, and has the shape [B].
 
 </details>
 """
 
 
 # %%
-def pplm_token(run, past, largest, log_p, bag, step_size):
-    """-> the fused log-probabilities [B, V], the longer cache from the last run, and the new `largest`."""
+def pplm_token(run, past, log_p, attribute, step, settings):
+    """-> the fused log-probabilities [B, V], and the longer cache from the last run."""
+
     # BEGIN SOLUTION
-    largest = list(largest)
-    for _ in range(3):
-        past = [layer.detach().requires_grad_() for layer in past]
-        log_q, _ = run(past)
-        kl = (log_q.exp() * (log_q - log_p)).sum(1)
-        loss = bag_loss(log_q, bag) + 0.01 * kl
-        for i, gradient in enumerate(torch.autograd.grad(loss.sum(), past)):
-            gradient = gradient.clone()
-            gradient[..., :-5, :] = 0
-            change, largest[i] = bag_step(gradient, largest[i], step_size)
-            past[i] = past[i].detach() + change
-    log_q, past = run(past)
-    return fuse(log_q, log_p, 0.85), past, largest
+    def loss(output):
+        kl = (output.log_q.exp() * (output.log_q - log_p)).sum(1)
+        return attribute(output) + settings.kl_weight * kl
+
+    for _ in range(settings.rounds):
+        past = nudge(run, past, loss, step, settings.window)
+    output = run(past)
+    return fuse(output.log_q, log_p, settings.fusion), output.past
     # END SOLUTION
 
 
@@ -240,183 +442,138 @@ pplm_token = course.check("pplm_token", pplm_token)
 
 # %% [markdown]
 r"""
-The next cell connects your step to distilgpt2. `pplm.Step` runs the LM's layers on the last token of each text.
-
-**Predict:** after "The best thing about it is the", how much of the probability is in the bag before your step,
-and after it?
-"""
-
-
-# %%
-def stacked(pairs):
-    return [torch.stack(keys_and_values, 1) for keys_and_values in pairs]
-
-
-def beginning(texts):
-    """The cache of all but the last token, and an m of 0 for each layer and text."""
-    past = stacked(pplm.past_of(lm, texts))
-    return past, [layer.new_zeros(len(texts)) for layer in past]
-
-
-def next_token(texts, past, largest, log_p, step_size):
-    def run(past):
-        state, longer = pplm.Step(lm, texts, log_p).run([layer.unbind(1) for layer in past])
-        return lm.project(state).log_softmax(1), stacked(longer)
-
-    return pplm_token(run, past, largest, log_p, bag, step_size)
-
-
-text = lm.texts(["The best thing about it is the"])
-log_p = lm.next_logits(text).log_softmax(1)
-sizes = course.size([0, 0.03, 0.1, 0.3, 0.5, 1], quick=[0, 0.3])
-moved = {size: next_token(text, *beginning(text), log_p, size)[0][0].detach().exp() for size in sizes}
-
-
-def show(size):
-    p, q = moved[0], moved[size]
-    shown = list(dict.fromkeys(p.topk(6).indices.tolist() + (q * bag).topk(6).indices.tolist()))
-    title = f"The bag holds {p[bag].sum():.1%} before, and {q[bag].sum():.1%} after"
-    series = {"the LM": p[shown], f"your PPLM, step size {size}": q[shown]}
-    course.bars([course.token_label(lm, v) for v in shown], series, title=title, ylabel="probability")
-
-
-course.claim(moved[0.3][bag].sum() > 2 * moved[0][bag].sum(), "steps of 0.3 more than double the bag's share")
-
-# %% [markdown]
-r"""
-Move the step size, and watch what becomes of the LM's own favourites, on the left.
+What does each of the two do? We look at one token, where no sampling adds noise. The steps are large, so that there is something to hold back.
 """
 
 # %% tags=["varies"]
-course.explore(
-    show,
-    "step size",
-    sizes,
-    start=0.3,
-    alt="Larger steps move probability from the LM's favourites to words about food.",
-)
+safeguards = {
+    "neither": (0, 1),
+    "KL, λ = 0.01": (0.01, 1),
+    "KL, λ = 1": (1, 1),
+    "fusion, β = 0.85": (0, 0.85),
+}
+effects = {}
+for name, (kl_weight, fusion) in safeguards.items():
+    settings = SimpleNamespace(rounds=3, window=5, kl_weight=kl_weight, fusion=fusion)
+    [log_q], _ = pplm_token(run, past, log_p, about_food, fixed_steps(1.6), settings)
+    effects[name] = log_q[bag].exp().sum().item(), (log_q.exp() * (log_q - log_p[0])).sum().item()
+course.table(["safeguard", "probability in the bag", "KL from the LM"], [(n, *e) for n, e in effects.items()])
 
 # %% [markdown]
 r"""
-## The whole method
+A large $\lambda$ and fusion both give up some of the topic, and stay nearer to the LM in return. The paper's $\lambda$ is 0.01, which does almost nothing here. So in PPLM, fusion does this work.
 
-Take your step, draw one of the ten likeliest tokens, and *keep the moved cache* and each $m$. The changes add up, so the text
-stays on its topic. `draw` samples with noise that depends only on a seed and the text, so we can compare with
-the library.
+### The whole method
+
+Give your step to `write`, and it is PPLM. We compare it with the plain descent of part 1, on 16 prompts. A third curve is for the library's PPLM. That is the same as yours, except that it adds the repetition penalty of
+lesson 01.
+
+To keep this quick, we take two shortcuts that lesson 04 would not allow in a report. A text is *on topic* if it has a word from the guide's own bag. Its perplexity comes from the unmoved LM itself. Repetition can fool
+perplexity, so we also count repeated words.
+
+The safeguards weaken each step, so we give those two methods steps that are twice as large. To be fair, we then compare the methods where they are equally often on topic.
+
+**Predict:** can any of the three put every text on topic, and not repeat itself?
 """
 
 
-# %%
-def write(prompts, step_size, steps):
-    texts = lm.texts(prompts, room=steps)
-    unmoved = lm.open(texts.slots.numel())
-    past, largest = beginning(texts)
-    for _ in range(steps):
-        log_p = unmoved.next_logits(texts).log_softmax(1)
-        fused, past, largest = next_token(texts, past, largest, log_p, step_size)
-        texts = texts.append(draw(keep_top_k(fused, 10), keys_for(texts, torch.zeros_like(texts.lengths))))
-    return [lm.decode(row[-steps:]) for row in texts.tolist()]
+# %% tags=["varies"]
+def your_pplm(step_size):
+    step, settings = (
+        shrinking_steps(step_size),
+        SimpleNamespace(rounds=3, window=5, kl_weight=0.01, fusion=0.85),
+    )
+    return lambda texts, past, log_p: pplm_token(runner(texts), past, log_p, about_food, step, settings)
 
 
-method = ctgen.PPLM(step_size=0.1, repetition_penalty=1)
-[library] = ctgen.generate(lm, topics, "The best thing about it is the", "food", method, max_new_tokens=4)
-course.claim(write([library.prompt], 0.1, 4) == [library.text], "your loop writes what ctgen.PPLM writes")
-
-# %% [markdown]
-r"""
-Now vary the step size, on eight prompts. To keep it quick we take two shortcuts that lesson 04 would not allow in a report. Control is the share of texts with a word from the guide's own bag, and fluency is
-perplexity under the unmoved LM itself. Lesson 04 warned that repetition can fool perplexity, so we also count
-repeated words.
-
-**Predict:** sketch the three curves.
-"""
-
-# %%
-prompts = course.neutral_prompts(validation=True)[: course.size(8, quick=2)]
-sizes = course.size([0, 0.1, 0.2, 0.5], quick=[0, 0.5])
-written = {size: write(prompts, size, course.size(12, quick=2)) for size in sizes}
+def library(prompts, steps=tokens, **settings):
+    method, lengths = ctgen.PPLM(**settings), {"max_new_tokens": steps, "min_new_tokens": steps}
+    return [result.text for result in ctgen.generate(lm, topics, prompts, "food", method, **lengths)]
 
 
 def measure(texts):
-    total, tokens = surprise(lm, prompts, texts)
+    total, counts = surprise(lm, prompts, texts)
     on_topic = [bag[lm.encode(text)].any().item() for text in texts]
     repeats = [1 - len(set(text.split())) / max(1, len(text.split())) for text in texts]
-    return sum(on_topic) / len(texts), (total / tokens).nanmean().exp().item(), sum(repeats) / len(texts)
+    return sum(on_topic) / len(texts), sum(repeats) / len(texts), (total / counts).nanmean().exp().item()
 
 
-control, perplexity, repeats = zip(*map(measure, written.values()))
-curves = {"texts on topic": control, "perplexity": perplexity, "repeated words": repeats}
-for ax, (name, values) in zip(plt.subplots(1, 3, figsize=(9, 2.8))[1], curves.items()):
-    ax.plot([str(size) for size in sizes], values, "o-", color=course.COLOURS["blue"])
-    ax.set(xlabel="step size", title=name, yscale="log" if name == "perplexity" else "linear")
-course.figure("As the step size grows, more texts are on topic, but perplexity and repeated words rise too.")
-course.claim(control[-1] > control[0], "the largest step puts more texts on topic than no step does")
-course.claim(perplexity[-1] > perplexity[0], "and its texts are less fluent")
+written = {
+    "plain descent": plain,
+    "your PPLM": {size: write(prompts, your_pplm(2 * size)) for size in tqdm(step_sizes)},
+    "with a repetition penalty": {size: library(prompts, step_size=2 * size) for size in tqdm(step_sizes)},
+}
+measured = {name: [measure(texts) for texts in (free, *runs.values())] for name, runs in written.items()}
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.4))
+for name, rows in measured.items():
+    on_topic, *prices = zip(*rows)
+    for ax, price in zip(axes, prices):
+        ax.plot(on_topic, price, "o-", label=name if ax is axes[0] else None)
+for ax, price in zip(axes, ("share of repeated words", "perplexity")):
+    ax.set(xlabel="share of texts on topic, as the steps grow", ylabel=price, ylim=0)
+figure.legend(loc="outside lower center", ncols=3)
+course.figure(
+    "Control costs perplexity for all three. With the repetition penalty, it costs far fewer repeated words."
+)
+middle = [runs[0.2] for runs in written.values()]
+course.table(["prompt, with the middle step size", *written], list(zip(prompts, *middle))[:4])
 
-# %% tags=["varies"]
-course.table(["prompt", *(f"step size {size}" for size in sizes)], list(zip(prompts, *written.values()))[:3])
+# %%
+same = write([opening], your_pplm(0.1), 4) == library([opening], 4, step_size=0.1, repetition_penalty=1)
+course.claim(same, "with no penalty, ctgen.PPLM writes what you write")
+on_topic, repeats, _ = zip(*(rows[-1] for rows in measured.values()))
+course.claim(min(on_topic) > 0.7, "with their largest steps, all three are mostly on topic")
+course.claim(repeats[2] < min(repeats[:2]) / 2, "and the penalty removes more than half of the repeats")
 
 # %% [markdown]
 r"""
-A step size of 0 is the unguided LM. With eight texts for each step size, the curves are rough. But their shape is the usual one: too small a step does
-little, and too large a step breaks the text. The library adds a repetition penalty, which lets it take steps of 0.3.
+No. Control costs fluency in all three, and full control breaks the text. At equal control, the three safeguards do no better here than plain descent with a smaller step. With 16 prompts, we could see only a large
+difference. The one that we do see comes from the repetition penalty, which removes most repeats.
 
-Which safeguard earns its place? An *ablation* removes one at a time. We use the library's PPLM, which has a setting for each.
+This is a common finding, so remember the test. A change that weakens the steering always makes the text look better. It has earned its place only if the text is better *at the same control*.
+
+## Part 3: other losses
+
+### A classifier as the loss
+
+For sentiment, a list of words is too crude. PPLM trains a linear layer, called a *head*, that reads the mean of the text's hidden states. Its loss is $-\log p_D(c \mid x)$.
+
+The head should judge the text *with* its next token. But a sampled token has no gradient. So PPLM gives the LM a blend of all the tokens, weighted by $q$, as one more input. A token enters the LM as a vector $e_v$, its *embedding*,
+and vectors can be blended.
 """
 
-# %% tags=["varies"]
-ablations = {
-    "all safeguards": {},
-    "no KL term": {"kl_weight": 0},
-    "no fusion": {"fusion": 1},
-    "no repetition penalty": {"repetition_penalty": 1},
-}
-rows = []
-for name, settings in tqdm(ablations.items()):
-    results = ctgen.generate(
-        lm, topics, prompts, "food", ctgen.PPLM(**settings), max_new_tokens=course.size(12, quick=1)
-    )
-    rows.append([name, *measure([result.text for result in results])])
-course.table(["PPLM with", *curves], rows)
+# %%
+course.diagram("blend")
 
 # %% [markdown]
 r"""
-The repetition penalty matters most: without it a third of the words are repeats, and the perplexity is low only for that reason. Removing the KL term or the fusion raises the perplexity a little,
-and eight texts cannot tell that from chance.
-
-## A classifier as the loss
-
-For sentiment, a list of words is too crude. PPLM trains a linear *head* on the mean of the LM's last-layer
-states, and uses $-\log p_D(c \mid x)$ as the loss.
-
-The head should judge the text *with* its next token, and a sampled token has no gradient. So PPLM feeds the
-LM a blend of all the tokens' embeddings $e_v$, weighted by $q$, as one more input. With $h_1, \dots, h_T$ for the states of the text:
+With $h_1, \dots, h_T$ for the states of the text, and $h(\bar e)$ for that of the blend:
 
 $$\bar e = \sum_v q(v)\, e_v, \qquad \mathcal{L}_\text{head} = -\log p_D\Big(c \,\Big|\, \frac{h_1 + \dots + h_T + h(\bar e)}{T + 1}\Big)$$
 
-That is why the guide must sit on the LM itself. A classifier with its own tokenizer reads strings, and no gradient passes through a string.
+That is why this guide must sit on the LM itself. A classifier with its own tokenizer reads strings, and no gradient passes through a string.
 
 ### Exercise: the head's loss (core, 7 min)
 
 <details><summary>Hint</summary>
 
-The blend is one matrix product, of the probabilities [B, V] and the embeddings [V, E].
+The blend is one matrix product, of the probabilities [B, V] and the embeddings [V, E]. `gather` picks each row's target.
 
 </details>
 """
 
 
 # %%
-def head_loss(log_q, embeddings, states, read, head, target):
-    """log q [B, V], embeddings [V, E] and the text's states [B, T, W] -> losses [B].
+def head_loss(log_q, embeddings, states, read, head, targets):
+    """log q [B, V], embeddings [V, E], the text's states [B, T, W] and class numbers [B] -> losses [B].
 
     `read` turns one more input [B, E] into its state [B, W]. `head` turns a mean state [B, W] into
-    log-probabilities [B, classes], and `target` is the number of a class.
+    log-probabilities [B, classes].
     """
     # BEGIN SOLUTION
     blend = log_q.exp() @ embeddings
     mean = (states.sum(1) + read(blend)) / (len(states[0]) + 1)
-    return -head(mean)[:, target]
+    return -head(mean).gather(1, targets[:, None])[:, 0]
     # END SOLUTION
 
 
@@ -424,52 +581,47 @@ head_loss = course.check("head_loss", head_loss)
 
 # %% [markdown]
 r"""
-Which next tokens does your loss ask for? To see, we let $q$ put everything on one token, for each of the LM's 200 likeliest.
+Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. Each batch here is one prompt with both targets, and the cell takes about half a minute.
 """
 
 # %% tags=["varies"]
 head, embeddings = ctgen.load_guide("sentiment-head"), lm.embeddings()
-opening = lm.encode("I thought the movie was")
-likely = lm.logits_after(opening).topk(200).indices
-log_q = torch.nn.functional.one_hot(likely, lm.vocab_size).log()
-inputs = embeddings[opening].expand(200, -1, -1)
-states = lm.body(inputs_embeds=inputs).last_hidden_state
+both = torch.tensor([head.label_index(label) for label in ("negative", "positive")], device=lm.device)
+for_heads = SimpleNamespace(rounds=4, window=1000, kl_weight=0.01, fusion=0.75)
 
 
-def read(blend):
-    return lm.body(inputs_embeds=torch.cat([inputs, blend[:, None]], 1)).last_hidden_state[:, -1]
+def by_sentiment(texts, past, log_p):
+    inputs = embeddings[texts.tokens[:, : texts.lengths[0]]]
+    earlier = lm.body(inputs_embeds=inputs[:, :-1]).last_hidden_state  # `lm.body` is the LM's layers
+
+    def read(blend):
+        return lm.body(inputs_embeds=torch.cat([inputs, blend[:, None]], 1)).last_hidden_state[:, -1]
+
+    def attribute(output):
+        states = torch.cat([earlier, output.state[:, None]], 1)  # the last one depends on the moved cache
+        return head_loss(output.log_q, embeddings, states, read, head.classify, both)
+
+    return pplm_token(runner(texts), past, log_p, attribute, fixed_steps(0.12), for_heads)
 
 
-rows = []
-for target in ("negative", "positive"):
-    losses = head_loss(log_q, embeddings, states, read, head.classify, head.label_index(target))
-    rows.append((target, " ".join(course.token_label(lm, int(v)) for v in likely[losses.argsort()[:8]])))
-course.table(["target", "the tokens with the lowest loss"], rows)
-
-# %% [markdown]
-r"""
-Most of those are opinions. But a linear head is a rough judge, and it also likes "what" and "already".
-
-The rest is your `pplm_token`, with this loss and `normalised_step`. Here is the library's, beside the same sampler with no steps. Read the texts: PPLM samples, so some are
-only weakly on target.
-"""
-
-# %% tags=["varies"]
 starts, targets = course.demonstration()
-tokens = course.size(12, quick=1)
-methods = {"unguided": ctgen.PPLM(iterations=0), "PPLM": ctgen.PPLM()}
 columns = {
-    name: ctgen.generate(lm, head, starts, targets, each, max_new_tokens=tokens, min_new_tokens=tokens)
-    for name, each in methods.items()
+    "unguided": write(starts, unguided),
+    "your PPLM": [new for start in tqdm(starts[::2]) for new in write([start] * 2, by_sentiment)],
 }
 judged = course.beside(starts, targets, columns).mean()
 
 # %%
-course.claim(judged["PPLM"] > judged["unguided"] + 0.25, "the judge finds PPLM well on target")
+method, lengths = ctgen.PPLM(repetition_penalty=1), {"max_new_tokens": tokens, "min_new_tokens": tokens}
+[last] = ctgen.generate(lm, head, starts[-1], targets[-1], method, **lengths)
+course.claim(last.text == columns["your PPLM"][-1], "ctgen.PPLM writes your last text too")
+course.claim(judged["your PPLM"] > judged["unguided"] + 0.25, "the judge finds your PPLM well on target")
 
 # %% [markdown]
 r"""
-## Activation steering
+These are samples, and some are only weakly on target. Notice too how long they took.
+
+### Activation steering
 
 PPLM works out a new direction for every token, and pays for backward passes. But the direction "more positive" is much the same each time. So find it
 *once*, with no gradient. Run the LM on a few texts of each class, and subtract the means of one layer's states:
@@ -502,7 +654,7 @@ steer_states = course.check("steer_states", steer_states)
 # %% [markdown]
 r"""
 A *forward hook* is a function that PyTorch calls on a layer's output, and what it returns replaces that output. We put yours on the fourth of
-distilgpt2's six layers. Four model-written sentences of each class are all the training data.
+distilgpt2's six layers. The eight sentences in the cell, which a language model wrote, are all the training data.
 """
 
 # %% tags=["varies"]
@@ -545,13 +697,13 @@ course.claim(judged["your activation steering"] > judged["unguided"] + 0.2, "one
 
 # %% [markdown]
 r"""
-One direction, from eight sentences, steers about as well as PPLM did. (These texts are greedy and PPLM's were sampled, so compare each with its own unguided column.) But the push is the same at every token, whether
+One direction, from eight sentences, steers at least as well as PPLM did. (These texts are greedy and PPLM's were sampled, so compare each with its own unguided column.) But the push is the same at every token, whether
 or not an opinion fits there. So a strong one breaks the text.
 
 ## What you learned
 
 - The cache is a differentiable input, so any differentiable loss can steer the model.
-- A normalised step, a KL term, fusion and a repetition penalty are there to protect the text. Even so, every step size trades fluency for control.
+- Shrinking steps, a KL term and fusion each hold the descent back. Compare such changes at equal control, since a smaller step does that too.
 - A fixed direction in the states does much of the same work, with no backward pass.
 
 **Where it fails.** Every token costs several passes forwards and backwards, and needs access to the model's layers.

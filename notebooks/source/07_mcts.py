@@ -139,6 +139,8 @@ little more before the guide is asked. That gives a rough estimate of lesson 02'
 only the likeliest future, so it is biased: it gives "truly" 0.95, where the mean over all futures is 0.59. That suits a search, which will choose its future anyway. The
 rolled-out tokens are then thrown away, and do not join the tree.
 
+Your function gets the LM as two functions of a list of tokens. `next_probs(text)` is a list with the probability of each next token, and `ends(text)` says whether the text is finished.
+
 ### Exercise: a greedy roll-out (core, 6 min)
 
 <details><summary>Hint</summary>
@@ -205,8 +207,8 @@ The search needs only three things from the models. We collect them in a `proble
 | `problem.score(tokens)` | The guide's probability of the target, as a float |
 | `problem.ends(tokens)` | Whether the text is finished, by the end token or by the length limit |
 
-Now put your four functions together. Start from `root = Node(text[-1], prior=1.0, visits=1)`. Every node's first visit
-only creates it, and the root is no exception. So no walk stops at the root. In each simulation:
+Now put your four functions together. Start from `root = Node(text[-1], prior=1.0, visits=1)`. We give the root one visit, with no score,
+so that a walk never stops there. In each simulation:
 
 1. Start a path at the root. Go on down while the last node *has been visited* and its text is *not finished*.
 2. To go down one step, first set `node.children = expand(..., 50)` if it has no children yet. Then take the child with
@@ -256,7 +258,7 @@ def as_problem(lm, guide, target, limit, penalty=1.0):
     @cache
     def next_probs(tokens):
         logits, used = lm.logits_after(tokens), list(tokens)
-        logits[used] = (logits[used] * penalty).minimum(logits[used] / penalty)  # the repetition penalty
+        logits[used] = (logits[used] * penalty).minimum(logits[used] / penalty)  # as in lesson 01
         return logits.softmax(0).tolist()
 
     score = cache(lambda tokens: guide(lm.decode(tokens))[0, guide.label_index(target)].item())
@@ -275,11 +277,16 @@ r"""
 after 40?
 """
 
+
 # %% tags=["cover"]
+def caption(node):
+    return f"P={node.prior:.2f}\nn={node.visits}  Q={node.value:.2f}"
+
+
 opening = toy.encode("the film was")
-for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 4.5), width_ratios=[3, 3, 5])[1], (3, 10, 40)):
+for ax, simulations in zip(plt.subplots(1, 3, figsize=(12, 5.2), width_ratios=[3, 3, 5])[1], (3, 10, 40)):
     tree = search(opening, toy_problem, simulations, 3.0, 0)
-    course.draw_tree(toy, tree, ax=ax, highlight=[tree.most_visited()])
+    course.draw_tree(toy, tree, caption, ax, highlight=[tree.most_visited()])
     ax.set_title(f"after {simulations} simulations")
     print(f"after {simulations}:", {toy.words[child.token]: child.visits for child in tree.children})
 course.figure(
@@ -307,7 +314,7 @@ r"""
 ## Whom to trust
 
 $c_\text{puct}$ sets the balance between the two models. Move it. When it is small, the first child with a
-decent score takes every visit, and the others are never tried. When it is large, the scores hardly matter.
+decent score takes nearly every visit, and "truly" is never tried. When it is large, the scores hardly matter.
 At the largest value, compare the shares of the visits with the priors.
 """
 
@@ -350,27 +357,14 @@ plt.gca().set(xlabel="simulations", ylabel='the lead of "truly", in visits')
 plt.legend()
 course.figure("With a roll-out of one token, 'truly' takes the lead much sooner than with none.")
 print(
-    f'"truly" leads for good after {needed[0]} simulations with no roll-out, and after {needed[1]} with one token.'
+    f'"truly" stays in the lead after {needed[0]} simulations with no roll-out, and after {needed[1]} with one token.'
 )
 course.claim(needed[1] < needed[0], "a roll-out finds the better word in fewer simulations")
 
 # %% [markdown]
 r"""
-Each simulation costs more with a roll-out, and lesson 10 asks when that is worth it. Roll-outs help real models too. This is our stored run of the paper's experiment, on 900 prompts from French reviews, with 50 simulations for
-each token. The task's own judge, which guided nothing, gives the accuracy, and the band is its 95% interval. Lesson 09 has you draw such a curve yourself.
-"""
+Each simulation costs more with a roll-out, and lesson 10 asks when that is worth it.
 
-# %%
-stored = course.reproduced("rollout-cls")["summary"].query(
-    "guide == 'finished-text' and method == 'ppl-mcts'"
-)
-_, ax = plt.subplots(figsize=(6, 3))
-figures.curve(ax, stored.setting.astype(int), stored, "accuracy", color=course.COLOURS["blue"])
-ax.set(xlabel="roll-out length, in tokens", ylabel="share of texts on target", xticks=[0, 3, 5, 10, 20])
-course.figure("Accuracy rises from 0.88 with no roll-out to 0.92 with ten tokens, and twenty add nothing.")
-
-# %% [markdown]
-r"""
 ## A whole text
 
 One search gives one token. Why write the most *visited* child, and not the one with the highest $Q$? A high $Q$
@@ -433,12 +427,27 @@ course.claim(judged["your PPL-MCTS"] > judged["unguided"] + 0.3, "the judge find
 
 # %% [markdown]
 r"""
-Here is the search behind the first token of the last text. With so few simulations, the prior still counts for much, so the most visited child need not have the highest $Q$.
-That is also why a steered text can equal the unguided one: if the LM's favourite is already on target, the search keeps it.
+Here is the search behind the first token of the last text. With so few simulations, the prior still counts for much.
+That is why a steered text can equal the unguided one: if the LM's favourite is already on target, the search keeps it.
 """
 
 # %% tags=["varies"]
 course.view_tree(lm, prompt, search(start, problem, simulations, c_puct, rollout), c_puct)
+
+# %% [markdown]
+r"""
+Do roll-outs help real models, as they helped the toy? Six texts cannot say. This is our stored run of the paper's experiment, on 900 prompts from French reviews, with 50 simulations for
+each token. The task's own judge, which guided nothing, gives the accuracy, and the band is its 95% interval. Lesson 09 has you draw such a curve yourself.
+"""
+
+# %%
+stored = course.reproduced("rollout-cls")["summary"].query(
+    "guide == 'finished-text' and method == 'ppl-mcts'"
+)
+_, ax = plt.subplots(figsize=(6, 3))
+figures.curve(ax, stored.setting.astype(int), stored, "accuracy", color=course.COLOURS["blue"])
+ax.set(xlabel="roll-out length, in tokens", ylabel="share of texts on target", xticks=[0, 3, 5, 10, 20])
+course.figure("Accuracy rises from 0.88 with no roll-out to 0.92 with ten tokens, and twenty add nothing.")
 
 # %% [markdown]
 r"""

@@ -6,7 +6,7 @@ r"""
 
 In this lesson you rewrite lesson 07's whole search with tensors, roll-outs included, so that it runs many prompts
 at once and uses a GPU if you have one. Then you give it a cache, and skip the simulations that cannot change a token. The three
-parts take 45, 70 and 40 minutes.
+parts take 45, 70 and 50 minutes, so plan a break after each. An appendix then shows you around the library's version.
 
 We make one change at a time. After each, we check that the tokens are the same, and we time it. The timings use a
 small LM and guide that were trained on product reviews, so that you do not wait long. At the end your search
@@ -15,6 +15,7 @@ steers the models of lesson 07.
 
 # %%
 import time
+from functools import cache
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -49,7 +50,8 @@ ctgen's models take a batch of texts as a `Texts`. It has `tokens` [B, T] and `l
 row's length is ignored. A `Reader` runs the LM on such batches, and `Reader(lm, 0)` is one with no cache.
 `guide.open(reader)` gives a function from a batch to the guide's log-probabilities, which we call `ask_guide`.
 
-For this first timing we leave out lesson 07's `functools.cache`, so the models answer every question afresh.
+Lesson 07 remembered every answer of a model in a dictionary, by `functools.cache`. We time it as it was, and then with no memory. A batch cannot use such a dictionary easily, so we start from the slower version, and
+must win that time back.
 """
 
 # %% tags=["varies"]
@@ -65,49 +67,60 @@ def record(name, run):
     print(f"{name}: {versions[name].seconds:.1f} s, {scored:,} texts scored, {same}")
 
 
-def one_at_a_time():
+def one_at_a_time(remember):
     ask_guide, written, scored = guide.open(Reader(lm, 0)), [], []
     for prompt, target in zip(tqdm(prompts), targets):
         start = lm.encode(prompt)
 
+        @remember
+        def next_probs(tokens):
+            return lm.logits_after(tokens).softmax(0).tolist()
+
+        @remember
         def score(tokens):
             scored.append(tokens)
             return ask_guide(Texts.from_lists([tokens], lm.device))[0, guide.label_index(target)].exp().item()
 
         problem = SimpleNamespace(
-            next_probs=lambda tokens: lm.logits_after(tokens).softmax(0).tolist(),
-            score=score,
+            next_probs=lambda tokens: next_probs(tuple(tokens)),
+            score=lambda tokens: score(tuple(tokens)),
             ends=lambda tokens: len(tokens) == len(start) + TOKENS or tokens[-1] in lm.end_tokens,
         )
         written.append(lesson_07.ppl_mcts(start, problem, SIMULATIONS, 3.0, ROLLOUT)[len(start) :])
     return written, len(scored)
 
 
-record("lesson 07", one_at_a_time)
+record("lesson 07", lambda: one_at_a_time(cache))
+record("no memory", lambda: one_at_a_time(lambda function: function))
 
 # %% [markdown]
 r"""
 ### Why batch?
 
 A pass of a model has a fixed cost: Python has to dispatch every operation, and every weight has to be fetched
-from memory. One text pays all of that, and sixteen texts can share it. Move the slider, which times a pass on
-your machine.
+from memory. One text pays all of that, and sixteen texts can share it. The figure times passes on
+your machine. Move the slider to see how longer texts change it.
 """
 
 
 # %% tags=["varies"]
-def show(batch):
-    texts = lm.texts(["I thought the movie was"] * batch)
-    start = time.perf_counter()
-    for _ in range(3):
-        lm.next_logits(texts).sum().item()  # reading the result makes a GPU finish
-    milliseconds = 1000 * (time.perf_counter() - start) / 3
-    return course.table(
-        ["texts", "ms for the pass", "ms a text"], [(batch, milliseconds, milliseconds / batch)]
+def show(length):
+    batches, times = [1, 2, 4, 8, 16, 32, 64], []
+    for batch in batches:
+        texts, tries = Texts.from_lists([[100] * length] * batch, lm.device), []
+        for _ in range(3):
+            start = time.perf_counter()
+            lm.next_logits(texts).sum().item()  # reading the result makes a GPU finish
+            tries.append(time.perf_counter() - start)
+        times.append(1000 * min(tries) / batch)
+    _, ax = plt.subplots(figsize=(6, 2.6))
+    course.bars(
+        list(map(str, batches)), {"time": times}, ax, xlabel="texts in a pass", ylabel="ms for each text"
     )
 
 
-course.explore(show, "batch", [1, 2, 4, 8, 16, 32, 64, 128], start=16)
+alt = "The time for each text falls as the batch grows, and then levels off."
+course.explore(show, "tokens in a text", [2, 8, 32], start=8, alt=alt)
 
 # %% [markdown]
 r"""
@@ -320,10 +333,20 @@ r"""
 `tree.grow(tree, b, parent, new, token)`. `b` [R] holds the numbers of the rows that grow, `parent` [R] a column for
 each, and `token` [R] a token for each. `new` is an int. The function puts the parent's text and that token in column
 `new`. It rolls out, and fills in that column's `score`, `ends`, `child_token` and `prior`. So it also expands the new
-node at once. Everything else is your part:
+node at once. `active` [B] says which rows take part in this simulation.
+
+Everything else is your part. Keep three things about a child apart: its *index* among its siblings, from 0 to K − 1; its *column* in the tables; and its *token*. Here is one simulation in the tree that you saw above, with `new = 4`.
+"""
+
+# %%
+course.diagram("simulation")
+
+# %% [markdown]
+r"""
+In a batch, `best` and `step` have the shape [B, M], and the steps are these:
 
 1. **Select.** Look up the `visits` and `value_sum` of every child, as [B, M, K]. `puct_scores` and `argmax` give
-   the index `best` of each node's best child, and `tree.child` gives that child's column. `descend` then finds each row's last node.
+   the index `best` of each node's best child, and `step` is that child's column, from `tree.child`. `descend` then finds each row's last node.
 2. **Grow.** A row grows if it is active and its last node does not end the text. For one such row `b`, that means
    `child[b, last, best[b, last]] = new` and `parent[b, new] = last`. Then call `tree.grow` once for all those rows,
    with each best child's token. Do not call it if no row grows.
@@ -399,6 +422,20 @@ repeat these steps while any row is writing:
 
 ### Exercise: the loop over tokens (core, 12 min)
 
+The specification, for a batch of one row:
+
+```python
+while not ends[root]:
+    if not keep:
+        child[root] = -1
+        visits[root] = 1
+    while goes_on(tree):
+        simulate(tree, active, new)
+        new += 1
+    root = most_visited(tree)
+    parent[root] = -1
+```
+
 <details><summary>Hint</summary>
 
 Ask `goes_on(tree)` again after each simulation. `torch.where(writing, ..., tree.root)` leaves finished rows alone.
@@ -439,7 +476,9 @@ write_all = course.check("write_all", write_all)
 r"""
 ### Connect the models
 
-Your functions know nothing about language. Three short cells connect them to the models. The first makes the tables. It adds three that hold
+Your functions know nothing about language. Three cells connect them to the models. You do not have to write these, but read `fill`, where you will find your steps of lesson 07 again.
+
+The first makes the tables. It adds three that hold
 each node's whole text. You can ignore `slots` until part 3.
 """
 
@@ -482,7 +521,7 @@ def fill(tree, b, node, texts):
     def next_tokens(rows, tokens, lengths):
         return settings.log_prior(reader, Texts(tokens, lengths, texts.slots[rows])).argmax(1)
 
-    has_ended = lm.is_end(texts.at_end(texts.tokens))
+    has_ended = lm.is_end(texts.at_end(texts.tokens))  # `at_end` picks each row's last token
     room = torch.where(has_ended, 0, tree.limit[b] - texts.lengths)
     tree.ends[b, node] = room == 0
     steps = room.clamp(max=settings.rollout)
@@ -553,7 +592,7 @@ record("+ batch", yours())
 
 # %% [markdown]
 r"""
-It scores fewer texts than lesson 07, because a finished text keeps its score in the tree. So a part of this gain is saved work, and not batching.
+Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of about 2.3, and batching gives only the rest, a factor of about 2. So we are back at the speed of lesson 07, with much repeated work still to remove.
 
 Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon uses the whole
 machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
@@ -581,10 +620,59 @@ course.diagram("slots")
 
 # %% [markdown]
 r"""
-A node costs one token of memory and one token of work. ctgen's reader runs the model only on the tokens whose
-slots do not hold them yet. Our guide reads from left to right, in the LM's vocabulary, so it can use the same
-slot numbers in a pool of its own. A classifier like BERT could not: there, a new token changes every earlier
+So a new node costs one token of memory and one token of work, before its roll-out. To read such a cache, attention needs one change. Lesson 01's `cached_step` used all the keys and values. Now each row picks its own from the pool, by
+its slot numbers. The rows differ in length, so the places past a row's length must get a weight of 0.
+
+### Exercise: attention over a pool (core, 12 min)
+
+The specification, for row `b`:
+
+```python
+own = slots[b, : lengths[b]]
+weights = (key_pool[own] @ query[b] / math.sqrt(d)).softmax(0)
+output[b] = weights @ value_pool[own]
+```
+
+<details><summary>Hint</summary>
+
+`key_pool[slots]` is [B, T, d]. A score of `-torch.inf` becomes a weight of 0, and `torch.arange(T, device=slots.device) >= lengths[:, None]` marks the places that need one.
+
+</details>
+"""
+
+
+# %%
+def attend(query, key_pool, value_pool, slots, lengths):
+    """Queries [B, d], two pools [slots, d], slot numbers [B, T] and lengths [B] -> outputs [B, d]."""
+    # BEGIN SOLUTION
+    scores = (key_pool[slots] * query[:, None]).sum(2) / query.shape[1] ** 0.5
+    is_padding = torch.arange(slots.shape[1], device=slots.device) >= lengths[:, None]
+    weights = scores.masked_fill(is_padding, -torch.inf).softmax(1)
+    return (weights[..., None] * value_pool[slots]).sum(1)
+    # END SOLUTION
+
+
+attend = course.check("attend", attend)
+
+# %%
+queries, keys, values = torch.randn(3, 44, 8)  # a pool of 44 slots, with made-up vectors
+lists = [[0, 1, 2, 41], [0, 1, 2, 42, 43]]  # the nodes "dull" and "but" of the picture
+slots, lengths = torch.tensor([[*lists[0], 0], lists[1]]), torch.tensor([4, 5])
+shared = attend(queries[[41, 43]], keys, values, slots, lengths)
+whole = torch.nn.functional.scaled_dot_product_attention
+apart = torch.stack([whole(queries[own], keys[own], values[own], is_causal=True)[-1] for own in lists])
+course.claim(
+    torch.allclose(shared, apart, atol=1e-5), "one pool gives what a whole pass over each text gives"
+)
+
+# %% [markdown]
+r"""
+ctgen's reader does that in every layer and head of the model, with a pool for each. It runs the model only on the tokens whose
+slots do not hold them yet. A roll-out's tokens are thrown away, so they get no slots in the tree. Our guide reads from left to right, in the LM's vocabulary, so it can use the same
+slot numbers in a pool of its own. A classifier like that of lesson 03 could not. It reads in both directions, so a new token changes every earlier
 state.
+
+What is left for you is to give each new node its list.
 
 ### Exercise: the child's slots (core, 5 min)
 
@@ -684,18 +772,7 @@ record("+ early stop", yours(cache=True, keep=True, early=True))
 r"""
 ### The library
 
-Your rows move from token to token together, so a row that has decided waits for the slowest, and the batches run
-half empty. `ctgen.PPLMCTS` has five more ways to save work, and one to save memory. They help with many prompts and
-long texts. On a job as small as ours, it may be no faster than your version.
-
-- Each row goes at its own pace. A pass of a model serves the rows that are waiting for it, and a finished row
-  takes the next prompt.
-- The LM runs on a node only when a simulation passes through it. Many leaves never need their priors.
-- The models' answers are remembered by text, so a child reuses the part of its parent's roll-out that it would repeat.
-- A small pass is filled with the texts that the search will probably ask about next.
-- PUCT is computed again only along the path that changed.
-- The columns and slots of discarded branches are used again, so memory does not grow with the length of the
-  search.
+Last, we time `ctgen.PPLMCTS` on the same job. It saves work in more ways, which the appendix lists. Those help with many prompts and long texts, so here it may be no faster than your version.
 """
 
 
@@ -710,7 +787,10 @@ speed = [versions["lesson 07"].seconds / version.seconds for version in versions
 course.bars(
     list(versions), {"speed": speed}, ylabel="times as fast as lesson 07", title="The same tokens, sooner"
 )
-course.figure("Batching, the cache, the kept subtree and the early stop each make the same search faster.")
+plt.gca().bar_label(plt.gca().containers[0], fmt="%.1f")
+course.figure(
+    "Batching wins back the time that the memory saved. The cache, the subtree and the early stop then add to it."
+)
 
 # %%
 course.claim(
@@ -726,6 +806,9 @@ course.claim(speed[-2] > 2, "your last version is more than twice as fast as you
 
 # %% [markdown]
 r"""
+On our machine, the cache and the kept subtree each halve the time, and the early stop adds a little. Notice what the ladder says about lesson 07. Its dictionary already saved most of the repeated work, so
+batching alone only caught up with it. Your last version has both gains: it repeats almost nothing, and it shares each pass.
+
 ## Real text
 
 Your search takes any LM and guide. Here it has the real models of lesson 07, on all six texts at once. That leaves time for longer texts, and for 50
@@ -755,7 +838,37 @@ course.claim(judged["your search"] > judged["unguided"] + 0.3, "the judge finds 
 
 # %% [markdown]
 r"""
-## Read the library's version
+## What you learned
+
+- A batch of trees is a few tables of numbers, and each pass of a loop moves one level in all the trees.
+- One slot for each node gives the tree a cache.
+- PUCT looks only below a node. So a kept subtree is the start of the next search, and a safe lead can end this one.
+  Neither changes a token.
+
+**Where it fails.** One prompt alone gains nothing from batching. A guide that reads in both directions still reads every text
+whole. And "the same tokens" holds up to rounding: a batch adds its numbers in another order, which can flip a
+near tie.
+
+**Sources.** Leblond et al. (2021), *Machine Translation Decoding beyond Beam Search*, EMNLP, for batched MCTS
+over text. Kwon et al. (2023), *Efficient Memory Management for Large Language Model Serving with
+PagedAttention*, SOSP, for a cache shared by index.
+"""
+
+# %% [markdown]
+r"""
+## Appendix: the library's version
+
+Your rows move from token to token together, so a row that has decided waits for the slowest, and the batches run
+half empty. `ctgen.PPLMCTS` has five more ways to save work, and one to save memory.
+
+- Each row goes at its own pace. A pass of a model serves the rows that are waiting for it, and a finished row
+  takes the next prompt.
+- The LM runs on a node only when a simulation passes through it. Many leaves never need their priors.
+- The models' answers are remembered by text, so a child reuses the part of its parent's roll-out that it would repeat.
+- A small pass is filled with the texts that the search will probably ask about next.
+- PUCT is computed again only along the path that changed.
+- The columns and slots of discarded branches are used again, so memory does not grow with the length of the
+  search.
 
 The library's search is in `ctgen/methods/mcts`. It has your tables, and your loop: select, run the models, back up.
 Here is that loop, with the two functions that do the work of your `descend`, `on_path` and back-up. `b` lists the
@@ -781,6 +894,16 @@ Open the files in this order, and answer one question about each.
 | `simulation.py` | `descend`, `on_path` | `follow` gives the node where a walk from each node would stop. Why is `stops == last` the path? |
 | `rollout.py` | `roll_out_all` | `roll_on` may return before the roll-out is over. What makes it go on? |
 | `choice.py` | `lead_is_safe`, `most_visited` | Why does `move_root` free columns, when you did not? |
+
+<details><summary>Answers</summary>
+
+1. A row waits only for a model's next pass. It does not wait for other rows to finish their token.
+2. `step` can change only at the nodes on the path of the last simulation, since no other node's counts have changed.
+3. A walk from any node on the path stops at the same last node. A walk from any other node stays in another branch, or does not move.
+4. The loop of `Search.run`. In the next round the LM answers the roll-out's question, and `roll_on` is called again.
+5. Freed columns are used again, so a tree needs about as many columns as one search has simulations, however long the text is.
+
+</details>
 
 ### Change it
 
@@ -811,19 +934,4 @@ course.table(["back-up", "the guide's mean score", "texts scored"], rows)
 r"""
 Your change got the batches, the cache and the counts for free. A few prompts cannot say which back-up is better, and
 lesson 10 has the tools for that, and an exercise of this kind. `docs/search.md` lists the other steps, with two more examples.
-
-## What you learned
-
-- A batch of trees is a few tables of numbers, and each pass of a loop moves one level in all the trees.
-- One slot for each node gives the tree a cache.
-- PUCT looks only below a node. So a kept subtree is the start of the next search, and a safe lead can end this one.
-  Neither changes a token.
-
-**Where it fails.** One prompt alone gains nothing from batching. A guide like BERT still reads every text
-whole. And "the same tokens" holds up to rounding: a batch adds its numbers in another order, which can flip a
-near tie.
-
-**Sources.** Leblond et al. (2021), *Machine Translation Decoding beyond Beam Search*, EMNLP, for batched MCTS
-over text. Kwon et al. (2023), *Efficient Memory Management for Large Language Model Serving with
-PagedAttention*, SOSP, for a cache shared by index.
 """

@@ -4,8 +4,19 @@ r"""
 
 **The paper finds that looking ten tokens ahead raises accuracy from 0.89 to 0.95. Why, and does it always?**
 
-After part 1 you can say when a roll-out helps, and test whether a gain is real. Your own search of lesson 08 draws the curve. After part 2 you can
-compare methods on more than accuracy, and your class has rated their texts. The parts take 55 and 35 minutes, and part 2 can be done on its own.
+| Part | After it, you can | Minutes |
+|---|---|---|
+| 1. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors a roll-out removes | 40 |
+| 2. Calibration | Measure a guide's confidence, correct it, and get much of a roll-out's gain for free | 35 |
+| 3. The paper's results | Compare methods on more than accuracy, and rate their texts | 45 |
+
+The lesson uses three sets of models. We read the texts of the first, run experiments with the second, and study stored results of the third.
+
+| Set | LM | Guide | Judge | Used in |
+|---|---|---|---|---|
+| Readable | distilgpt2, adapted to reviews | That of lesson 07 | The lessons' usual judge | The first example |
+| Quick | A small LM for English reviews | The *weak* guide and the *full* guide | Its *oracle*, a word counter | Parts 1 and 2 |
+| French | A small LM for French reviews | A *plain* guide and a *full* guide | Its oracle | Part 3 |
 """
 
 # %% tags=["varies"]
@@ -63,8 +74,11 @@ right = course.reproduced("readable-test")["rows"].pivot(index="sample", columns
 gain = right["fixed 10"] - right["fixed 0"]
 print(f"Of {len(gain)} texts, ten tokens of roll-out fixed {(gain > 0).sum()} and broke {(gain < 0).sum()}.")
 
-bench, helped = project.bench("test", len(gain)), gain.index[gain > 0][: course.size(3, quick=1)]
-starts, wanted = [bench.prompts[i] for i in helped], [bench.targets[i] for i in helped]
+asked, helped = (
+    project.bench("test", len(gain)),
+    gain.index[gain > 0][: course.size(3, quick=1)],
+)  # the run's prompts
+starts, wanted = [asked.prompts[i] for i in helped], [asked.targets[i] for i in helped]
 searches = {"unguided": {"iterations": 1}, "no roll-out": {"rollout": 0}, "10 tokens": {"rollout": 10}}
 columns = {
     name: your_search(reviews.backbone, reviews, starts, wanted, 20, **settings)
@@ -97,8 +111,8 @@ course.table(
 
 # %% [markdown]
 r"""
-Now, both words have low scores, and so the search follows the LM's favourite. After a roll-out, they are far apart. The search could find that out by growing
-its tree, but 50 simulations are not enough for that.
+Before the roll-out, both words have low scores, and so the search follows the LM's favourite. After it, they are far apart. With no roll-out, the search would have to grow
+its tree several levels deeper to see that.
 
 ### The experiment
 
@@ -114,6 +128,7 @@ we measure its texts and do not read them. The judge is the task's *oracle*, whi
 # %% tags=["varies"]
 task = ctgen.load_task("amazon")
 lm, full_guide, oracle = task.lm(), task.guide(), task.guide("oracle")
+# The full guide's transformer and last layer, without its table of word counts:
 weak_guide = HeadGuide(full_guide.backbone, full_guide.weight, full_guide.bias, full_guide.labels)
 
 # %% [markdown]
@@ -224,7 +239,29 @@ def flip_test(differences, signs):
 
 flip_test = course.check("flip_test", flip_test)
 
+# %% [markdown]
+r"""
+Here is the test on your 40 prompts. The histogram has the mean gain under 5,000 random flips, and the line is the mean that you measured. The $p$-value is the share of the histogram that lies as far out as the line, on either side.
+"""
+
+
 # %% tags=["varies"]
+def random_signs(n):
+    return np.random.default_rng(0).choice([-1, 1], (5000, n))
+
+
+def as_text(p):
+    return f"{p:.4f}" if p else "under 1 in 5,000"
+
+
+yours = gains(judged.get, lengths)[-1]
+_, ax = plt.subplots(figsize=(6.5, 2.6))
+ax.hist((random_signs(len(yours)) * yours).mean(1), bins=40, label="with random signs")
+ax.axvline(yours.mean(), color=course.COLOURS["blue"], linewidth=3, label="measured")
+ax.set(xlabel="mean gain in the oracle's probability, from ten tokens", ylabel="flips")
+ax.legend(loc="upper left")
+course.figure("The measured gain lies beyond nearly all of the gains that random signs give.")
+
 table, p_values = [], {}
 for run, outcomes in {"yours": judged, "stored": stored}.items():
     measures = {
@@ -232,9 +269,8 @@ for run, outcomes in {"yours": judged, "stored": stored}.items():
         "the oracle's probability": gains(outcomes.get, lengths)[-1],
     }
     for name, gain in measures.items():
-        p_values[run, name] = flip_test(gain, np.random.default_rng(0).choice([-1, 1], (5000, len(gain))))
-        p = f"{p_values[run, name]:.4f}" if p_values[run, name] else "under 1 in 5,000"
-        table.append([run, len(gain), name, f"{gain.mean():+.3f}", p])
+        p_values[run, name] = flip_test(gain, random_signs(len(gain)))
+        table.append([run, len(gain), name, f"{gain.mean():+.3f}", as_text(p_values[run, name])])
 course.table(["run", "prompts", "measure", "gain at 10 tokens", "p"], table)
 
 # %%
@@ -309,16 +345,68 @@ r"""
 This guide's errors are mostly search errors, and those give three quarters of the gain: a roll-out shows the search a branch that it would have missed. Guide errors fall too, because the search
 ends with texts that the guide likes *more*, and the oracle rejects those less often. Ten tokens add little to five. These texts have only 15 tokens, so the limit cuts many long roll-outs short.
 
-### A cheaper cure
+## Part 2: calibration
+
+### Does the guide mean what it says?
 
 Why does the weak guide have so many search errors? One reason is its **confidence**. A guide is **calibrated** if about nine in ten of the texts to which it gives 0.9
-are in that class. Fine-tuned BERTs are usually more confident than that. We can change a guide's confidence by
-multiplying its logits by a factor $f$:
+are really in that class.
+
+To check that, we need texts whose class we know. We let the small LM write 1,000 with no guide, and take the oracle's verdict on each as its class. These texts have other prompts than our searches do.
+"""
+
+# %% tags=["varies"]
+guides = {"the weak guide": weak_guide, "the full guide": full_guide}
+beginnings = course.neutral_prompts(validation=True) * course.size(20, quick=1)
+sizes = {"seed": range(len(beginnings)), "max_new_tokens": 15, "batch_size": 200}
+samples = [result.whole for result in ctgen.generate(lm, None, beginnings, method=ctgen.Sample(), **sizes)]
+classes = oracle(samples).argmax(1).cpu()  # 0 for negative, 1 for positive
+opinions = {name: guide(samples).cpu() for name, guide in guides.items()}
+
+# %% [markdown]
+r"""
+Sort the texts by the guide's probability of *positive*, and cut them into groups of equal size. In each group, compare the mean probability with the share that really is positive. Here are six texts in two groups:
+
+| Group | The guide's probabilities | Their classes | Mean probability | Share of positive |
+|---|---|---|---|---|
+| Lower | 0.3, 0.4, 0.5 | 0, 0, 0 | 0.4 | 0 |
+| Upper | 0.5, 0.6, 0.7 | 1, 1, 1 | 0.6 | 1 |
+
+This guide is always right, and yet it is never sure. It *hesitates*. A plot of the last two columns is called a **reliability diagram**.
+
+### Exercise: a reliability diagram (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`positive.argsort()` gives the texts' indices in order, and `.view(groups, -1)` makes a row for each group.
+
+</details>
+"""
+
+
+# %%
+def reliability(positive, classes, groups):
+    """Probabilities [n] and classes, 0 or 1, [n] -> the mean probabilities and the shares, each [groups].
+
+    The lowest group comes first. n is a multiple of `groups`.
+    """
+    # BEGIN SOLUTION
+    members = positive.argsort().view(groups, -1)
+    return positive[members].mean(1), classes[members].float().mean(1)
+    # END SOLUTION
+
+
+reliability = course.check("reliability", reliability)
+
+# %% [markdown]
+r"""
+### Changing the confidence
+
+We can change a guide's confidence by multiplying its logits by a factor $f$:
 
 $$p_f(c \mid x) = \frac{p_D(c \mid x)^f}{\sum_{c'} p_D(c' \mid x)^f}$$
 
-At $f = 4$, a score of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the sharpened guide
-is exactly as accurate as before.
+At $f = 4$, a score of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the sharpened guide is exactly as accurate as before. This is lesson 01's temperature, with $f = 1 / \tau$.
 
 ### Exercise: sharpen a guide (core, 4 min)
 
@@ -342,59 +430,83 @@ sharpen = course.check("sharpen", sharpen)
 
 # %% [markdown]
 r"""
-Are our guides calibrated? We let the LM write 1,000 texts with no guide, and take the oracle's verdict on each as its class. Then we sort the texts by a guide's probability, and cut them into ten groups. For each group,
-we plot the share that is positive against its mean probability. A calibrated guide lies on the diagonal. This is called a **reliability diagram**.
-
-Move the slider, and find the factor that calibrates each guide.
+Here are your diagrams for both guides. A calibrated guide lies on the diagonal. Move the slider, and look for the factor that puts the weak guide there.
 """
 
+
 # %% tags=["varies"]
-guides = {"the weak guide": weak_guide, "the full guide": full_guide}
-beginnings = course.neutral_prompts() * course.size(25, quick=1)
-samples = ctgen.generate(
-    lm,
-    None,
-    beginnings,
-    method=ctgen.Sample(),
-    seed=range(len(beginnings)),
-    max_new_tokens=15,
-    batch_size=200,
-)
-samples = [result.prompt + result.text for result in samples]
-is_positive = oracle(samples).argmax(1).float().cpu()
-opinions = {name: guide(samples).cpu() for name, guide in guides.items()}
-
-
-def show(factor):
+def plot_reliability(factors):
     _, ax = plt.subplots(figsize=(5.5, 3.8))
     ax.plot([0, 1], [0, 1], ":", color="black")
     for name, probs in opinions.items():
-        positive = sharpen(probs, factor)[:, 1]
-        groups = positive.argsort().chunk(10)
-        points = [(positive[group].mean(), is_positive[group].mean()) for group in groups]
-        ax.plot(*zip(*points), "o-", color=colours[name], label=name)
-    ax.set(
-        xlabel="the guide's probability of positive", ylabel="share that is positive", title=f"f = {factor}"
-    )
+        points = reliability(sharpen(probs, factors[name])[:, 1], classes, 10)
+        ax.plot(*points, "o-", color=colours[name], label=f"{name}, f = {factors[name]:g}")
+    ax.set(xlabel="the guide's probability of positive", ylabel="share that is positive")
     ax.legend(loc="lower right")
 
 
-course.explore(
-    show,
-    "factor",
-    [1, 2, 3, 4, 8, 16],
-    start=1,
-    alt="The weak guide's probabilities crowd near 0.5, and its curve is steeper than the diagonal.",
+def show(factor):
+    plot_reliability(dict.fromkeys(opinions, factor))
+
+
+alt = "The weak guide's probabilities crowd near 0.5, and its curve is much steeper than the diagonal."
+course.explore(show, "factor", [1, 2, 3, 4, 8, 16], start=1, alt=alt)
+
+# %% [markdown]
+r"""
+The weak guide hesitates. Its probabilities stay near 0.5, though it knows much more than that.
+
+We need not find the factor by eye. The best one gives the true classes the highest probability, so it has the lowest **cross-entropy**:
+
+$$\text{loss}(f) = -\frac1n \sum_i \log p_f(c_i \mid x_i)$$
+
+A factor that is too small loses a little on every text. One that is too large loses a great deal on each text where the guide is wrong. There is only one number to fit, so we can simply try a list.
+
+### Exercise: fit the factor (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Use your `sharpen`. `gather(1, classes[:, None])` picks each text's true class. `min(factors, key=loss)` finds the best factor.
+
+</details>
+"""
+
+
+# %%
+def fit_factor(probs, classes, factors):
+    """Probabilities [n, classes], true classes [n], and a list of numbers -> the one with the lowest loss."""
+
+    # BEGIN SOLUTION
+    def loss(factor):
+        return -sharpen(probs, factor).gather(1, classes[:, None]).log().mean()
+
+    return min(factors, key=loss)
+    # END SOLUTION
+
+
+fit_factor = course.check("fit_factor", fit_factor)
+
+# %%
+fitted = {name: fit_factor(probs, classes, [n / 4 for n in range(2, 33)]) for name, probs in opinions.items()}
+plot_reliability(fitted)
+course.figure("With its fitted factor, each guide's curve runs along the diagonal.")
+course.claim(
+    fitted["the weak guide"] > 2 > fitted["the full guide"], "only the weak guide needs a large factor"
 )
 
 # %% [markdown]
 r"""
-The full guide is near the diagonal. The weak guide *hesitates*: where it says 0.62, nine texts in ten are positive. It knows much more than its probabilities admit.
+Both now run along the diagonal. They lie a little above it, since they lean to *negative* on these texts. A factor cannot mend that, and a bias could.
 
-Why should a search care? PUCT adds the value to a bonus of a few tenths. Values that hardly differ cannot change its choice, and then it follows the LM. A hesitant guide crowds its scores near 0.5, and an overconfident one
-crowds them near 0 and 1.
+### Does the search care?
 
-**Predict:** we now sharpen both guides, with no roll-out. Which of them gains? The cell puts your `sharpen` into the library's search, and takes about a minute.
+It does. PUCT adds a node's value to a bonus of a few tenths. Values that hardly differ cannot change its choice, and then it follows the LM. A hesitant guide crowds its scores near 0.5. An overconfident one
+crowds them near 0 and 1, so that it cannot tell a bad branch from a slightly better one.
+
+We try that with the library's search and no roll-out. Its setting `value` takes a function, which may change each node's score before the back-up. Ours applies your `sharpen`. Each guide runs as it is, with your fitted factor, and with
+a factor that is too small or too large by four times.
+
+**Predict:** is the factor that calibrates a guide also a good one for the search? The cell takes about a minute.
 """
 
 
@@ -402,46 +514,62 @@ crowds them near 0 and 1.
 def with_factor(guide, factor):
     """The oracle's probability of each target, for a search with a sharpened guide."""
 
-    def value(rollouts):
-        score = rollouts.scores[:, -1]
+    def value(nodes):
+        score = nodes.scores[:, -1]  # the guide's probability of the target, for each new node
         return sharpen(torch.stack([1 - score, score], 1), factor)[:, 1]
 
     many = course.openings()[: course.size(80, quick=2)]
     aims, method = [0, 1] * (len(many) // 2), ctgen.PPLMCTS(value=value)
-    results = ctgen.generate(lm, guide, many, aims, method, max_new_tokens=course.size(15, quick=2))
+    results = ctgen.generate(
+        lm, guide, many, aims, method, max_new_tokens=course.size(15, quick=2), batch_size=80
+    )
     return judge(many, aims, [result.text for result in results])
 
 
+_, ax = plt.subplots(figsize=(6.5, 3.3))
 table, effects = [], {}
-for name, guide in tqdm(guides.items()):
-    as_it_is, times_4 = with_factor(guide, 1), with_factor(guide, 4)
-    effects[name] = times_4 - as_it_is
-    p = flip_test(effects[name], np.random.default_rng(0).choice([-1, 1], (5000, len(as_it_is))))
-    table.append(
-        [name, f"{as_it_is.mean():.2f}", f"{times_4.mean():.2f}", f"{p:.4f}" if p else "under 1 in 5,000"]
-    )
-course.table(["the oracle's probability, with", "f = 1", "f = 4", "p, by your test"], table)
+for name, best in fitted.items():
+    tried = {f: with_factor(guides[name], f) for f in tqdm(sorted({best / 4, 1, best, best * 4}))}
+    ax.plot(list(tried), [each.mean() for each in tried.values()], "o-", color=colours[name], label=name)
+    ax.plot(best, tried[best].mean(), "*", markersize=16, color=colours[name])
+    effects[name] = tried[best] - tried[1]
+    p = flip_test(effects[name], random_signs(len(effects[name])))
+    table.append([name, f"{best:g}", f"{effects[name].mean():+.2f}", as_text(p)])
+ax.set(xscale="log", xlabel="factor f; a star is your fitted one", ylabel="the oracle's probability")
+ax.set_xticks([0.25, 0.5, 1, 2, 4, 8, 16], ["0.25", "0.5", "1", "2", "4", "8", "16"])
+ax.minorticks_off()
+ax.legend()
+course.figure(
+    "The weak guide does best at its fitted factor. The full guide gains nothing, and both lose at a large one."
+)
+course.table(["guide", "fitted f", "gain over f = 1", "p, by your test"], table)
 
 # %%
-course.claim(effects["the weak guide"].mean() > 0, "a factor of 4 helps the weak guide")
-course.claim(effects["the full guide"].mean() < 0, "and it harms the full guide")
+course.claim(effects["the weak guide"].mean() > 0.05, "calibration helps the weak guide's search")
 
 # %% [markdown]
 r"""
-A factor of 4 gives the weak guide much of what ten tokens of roll-out gave it, and costs nothing. The full guide becomes overconfident, and loses. So before you pay for roll-outs, calibrate your guide.
+For the weak guide it is. Calibration gives it more than half of what ten tokens of roll-out gave it, and costs nothing. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
+Both lose when they are overconfident. So calibration is a good first choice of the factor, though not always the best one.
 
-### The paper's own task
+We fitted the factor to the oracle's verdicts, and the oracle also judges the search. For one number that matters little. In real work, fit it to labelled texts that the judge has not seen.
 
-Does the story hold where the paper told it? Its curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our stored run, with French models.
-The full guide is built as before. The other is a *plain* classifier, which has learned only from finished reviews. Two judges read the same texts: the task's oracle, and
-the lessons' independent judge, which rates reviews in stars. GeDi has no roll-outs, so it is a horizontal line. The paper gives no number for five tokens, and only says that its search is level with GeDi there.
+## Part 3: the paper's results
+
+If you are starting here, run the lesson's first two code cells, and the two with `error_shares` and `plot_errors`.
+
+### The curve on the paper's task
+
+Does part 1's story hold where the paper told it? Its curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our stored run, with French models.
+
+The *full* guide is built as before. The *plain* guide is an ordinary classifier, which has learned only from finished reviews, as the paper's did. The left panel is judged by the task's oracle, and the right one by the lessons' usual judge, which
+rates reviews in stars. GeDi has no roll-outs, so it is a horizontal line.
 """
 
 # %%
-cls = course.reproduced("rollout-cls")["summary"].query(
-    "guide != 'prefixes'"
-)  # a third guide, between these two
-curves.rollout(plt.figure(), {"summary": cls.replace({"guide": {"finished-text": "plain", "guide": "full"}})})
+names = {"guide": {"finished-text": "plain", "guide": "full"}}  # the stored files use other names
+french = {part: table.replace(names) for part, table in course.reproduced("rollout-cls").items()}
+curves.rollout(plt.figure(), {"summary": french["summary"].query("guide != 'prefixes'")})
 course.figure(
     "On CLS, ten tokens raise the plain guide's accuracy by both judges, and twenty add nothing. GeDi stays above."
 )
@@ -450,22 +578,16 @@ course.figure(
 r"""
 By the oracle, ten tokens raise the plain guide from 0.88 to 0.92, and twenty add nothing. That is the paper's shape. The full guide is not perfect on this harder task, and it gains about half as much.
 
-By the stars, twenty tokens even lose a little.
-
 The paper's search catches up with GeDi, and ours does not. One reason is that our GeDi scores 1.00, where the paper's scores 0.94. Your `error_shares` shows the other.
 """
 
 # %%
-plot_errors(course.reproduced("rollout-cls")["rows"].query("guide == 'finished-text'"))
+plot_errors(french["rows"].query("guide == 'plain'"))
 course.figure("On CLS, ten tokens remove nearly all search errors, and most of the guide errors stay.")
 
 # %% [markdown]
 r"""
 This curve levels off for another reason than the English one did. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
-
-## Part 2: the paper's table, and its readers
-
-If you are starting here, run the first two code cells of the lesson.
 
 ### Every method on one plot
 
@@ -479,6 +601,10 @@ three proposers and the three choosers of lesson 03. The proposers are nucleus s
 # %%
 tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
 table_1 = tables["cls"]["summary"]
+table_1["label"] = [
+    f"re-ranking: {row.setting.replace(' ', ', ')}" if row.method == "rerank" else row.name.lower()
+    for row in table_1.itertuples()
+]
 
 
 def plot_methods():
@@ -499,7 +625,7 @@ r"""
 No method wins everywhere, so ask a weaker question. One method *beats* another if it is no worse on both of two
 measures, and better on one. Those that nothing beats form the **frontier**, and the rest need not be considered.
 
-### Exercise: the frontier (homework, 10 min)
+### Exercise: the frontier (core, 10 min)
 
 <details><summary>Hint</summary>
 
@@ -531,29 +657,28 @@ ax.set_title("Your frontier")
 course.figure(
     "The frontier runs from beam search through PPL-MCTS to GeDi. All the other methods lie below it."
 )
-shown = best[["name", "accuracy", "perplexity", "self_bleu"]].values.tolist()
-course.table(
-    ["", "method", "accuracy", "perplexity", "Self-BLEU"], [[i, *row] for i, row in enumerate(shown, 1)]
-)
+measures = ["label", "accuracy", "perplexity", "self_bleu", "model_evals"]
+header = ["method", "accuracy", "perplexity", "Self-BLEU", "model evaluations"]
+course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].values.tolist(), 1)])
 
 # %% [markdown]
 r"""
-The names are the paper's. "Beam - Argmax" is re-ranking, with a proposer and a chooser, and "Classloss" means with the class loss. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It had 0.88 in part 1, and has 0.94 here, because this table uses the full guide.
+A row of re-ranking names its proposer, and then its chooser. "Classloss" means that the CC-LM was trained with the class loss. Beam search is fluent but hardly steers, because its proposals
+are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It has 0.94 here, because this table uses the full guide.
 
-Now look at the last column. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
-its texts are among the most repetitive. The next cell draws the frontier for variety in place of fluency.
+Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
+its texts are among the most repetitive. The next cell lists the frontier for variety in place of fluency.
 
 **Predict:** is PPL-MCTS still on it?
 """
 
 # %%
 varied = table_1[frontier(table_1.accuracy.to_numpy(), table_1.self_bleu.to_numpy())].sort_values("self_bleu")
-course.table(["method", "accuracy", "Self-BLEU"], varied[["name", "accuracy", "self_bleu"]].values.tolist())
+course.table(header, varied[measures].values.tolist())
 
 # %% [markdown]
 r"""
-It is not. "Sampling - Argmax" is the best of 50 nucleus samples, the top blue dot. It is more accurate *and* far more varied, at nine times the perplexity. So which method is best depends on what you need.
+It is not. The best of 50 nucleus samples, which is the top blue dot, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
 
 ### Do we reproduce the table?
 
@@ -577,7 +702,7 @@ As in the paper, each prompt is the start of a real text, and its target is that
 decides the class before a token is written, and every method looks better. `docs/results.md` shows how much: on
 *emotion*, with targets assigned evenly, PPL-MCTS falls from 0.80 to 0.58.
 
-### Class activity: ask some readers
+### Activity: rate the texts (20 minutes)
 
 Oracles cannot tell whether a text makes sense, so the paper also asked people. They rated 50 shuffled texts of
 each of four methods, from 1 to 5. **Polarity** is how positive a text is, and readability is how natural it is:
@@ -589,7 +714,15 @@ each of four methods, from 1 to 5. **Polarity** is how positive a text is, and r
 
 Do the same with texts from distilgpt2, since those of the small models are hard to read. One person sets `students`
 and runs the next cell, which writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
-Fill yours in alone, in any spreadsheet program, and put it back in the folder. Then run the cell after.
+Fill yours in alone, in any spreadsheet program, and put it back in the folder. If you work on your own, set `students` to 1, and see whether your order of the methods is the paper's.
+
+The cell after it reads the sheets, and gives a row for each method and scale:
+
+| Column | Meaning |
+|---|---|
+| `mean` | The mean rating. Polarity is reversed for negative targets, so that 5 always means on target |
+| `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, the paper's relative of your test |
+| `agreement` | Krippendorff's $\alpha$: 1 if the raters always agree, and 0 if they agree only by chance. If it is low, discuss what the scale means first |
 """
 
 # %%
@@ -605,16 +738,11 @@ else:
 
 # %% [markdown]
 r"""
-Polarity is reversed for negative targets, so that 5 always means on target. Each method is compared with
-PPL-MCTS by a $t$-test on the texts' mean ratings, paired by prompt. Read the last column first. It is
-Krippendorff's $\alpha$, which is 1 when raters agree on every text and 0 when they agree by chance only. If it
-is low, the class has not agreed on what the scale means. Discuss that before you compare the methods.
-
 ## What you learned
 
 - Compare methods on the same prompts, and test the paired differences.
 - Roll-outs help most where search errors are common. They remove some guide errors too, but the guide's own mistakes set a ceiling.
-- A guide's confidence matters to a search, though it changes no label. Sharpen a hesitant guide, and not a calibrated one.
+- A guide's confidence matters to a search, though it changes no label. Calibrate it before you pay for roll-outs.
 - Accuracy alone does not rank methods: fluency, variety and cost pull in different directions.
 
 **Where it fails.** Our small LMs have 2 million parameters, and the paper's over 100 million. In your experiment the

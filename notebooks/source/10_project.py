@@ -4,12 +4,20 @@ r"""
 
 **Roll-outs and simulations both buy accuracy with model evaluations. Can a search that adapts its effort get more for the same price?**
 
-The paper leaves this question open. In part 1 you try four ways to attack it. In part 2 you learn to measure an idea of your own, against a
-fair baseline. The parts take 60 and 20 minutes, and the project five to seven hours at home.
+The paper leaves this question open, and it is your project. This lesson takes you once through the whole of such a study: an idea, a quick check, and a fair test.
+
+| Part | After it, you can | Minutes |
+|---|---|---|
+| 1. A first rule | Plug a rule into the search, and say what it has to beat | 20 |
+| 2. Two more ideas | Learn a value from a log of roll-outs, and replace a step of the search | 45 |
+| 3. The test | Measure your three ideas, and start the project | 20 |
+| 4. Stop rules (optional) | See why the obvious way to shorten a roll-out fails | 25 |
+
+The project then takes five to seven hours at home.
 """
 
 # %%
-from dataclasses import replace
+from dataclasses import replace  # replace(settings, name=value) makes a copy with one setting changed
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -19,15 +27,16 @@ from tqdm.auto import tqdm
 import ctgen
 from ctgen import course
 from ctgen.course import project
+from ctgen.experiments import figures
 
 course.start()
 
 # %% [markdown]
 r"""
-## Part 1: four ways to adapt a search
+## Part 1: a first rule
 
 So far our search has spent the same effort on every node and every token. An *adaptive* search asks a **rule** how much effort each one needs. A rule is a
-function that you give to `ctgen.PPLMCTS` as a setting, and it decides for a whole batch at once. There are three places for one. You can also replace a step of the search.
+function that you give to `ctgen.PPLMCTS` as a setting, and it decides for a batch of B trees at once. The orange boxes are the four settings.
 """
 
 # %%
@@ -35,9 +44,9 @@ course.diagram("hooks")
 
 # %% [markdown]
 r"""
-### Direction 1: how many simulations
+### Idea 1: fewer simulations for easy tokens
 
-Every token gets 50 simulations, even the full stop at the end of a clearly positive sentence. A **budget rule** is asked
+Every token gets 50 simulations, even the full stop at the end of a clearly positive sentence. The setting `enough` takes a **budget rule**. It is asked
 between simulations, and says whether to choose the token now. Suppose that the root's three children have 8, 2 and 1 visits, and that the first has a value of 0.95.
 Then 39 more simulations will hardly change the choice.
 
@@ -56,7 +65,7 @@ Each simulation visits one child. `argmax(1, keepdim=True)` gives an index that 
 
 # %%
 def good_leader(visits, value, least, level):
-    """The children's visits and values, [M, K] each -> booleans [M], true to choose the token now."""
+    """The children's visits and values, [B, K] each -> booleans [B], true to choose the token now."""
     # BEGIN SOLUTION
     leader = visits.argmax(1, keepdim=True)
     return (visits.sum(1) >= least) & (value.gather(1, leader)[:, 0] > level)
@@ -78,8 +87,8 @@ def my_budget(roots):
     return good_leader(roots.visits, roots.value, 10, 0.8)
 
 
-reviews, some_prompts = ctgen.load_guide("reviews"), project.bench("tuning", course.size(4, quick=2)).prompts
-real = project.Bench(reviews.backbone, reviews, course.judge(), some_prompts, tokens=course.size(14, quick=2))
+reviews, tokens = ctgen.load_guide("reviews"), course.size(14, quick=2)
+prompts, targets = (each[:4] for each in course.demonstration())
 search = ctgen.PPLMCTS(iterations=course.size(50, quick=3), rollout=3)
 searches = {
     "unguided": ctgen.PPLMCTS(iterations=1),
@@ -87,10 +96,10 @@ searches = {
     "your rule": replace(search, enough=my_budget),
 }
 columns = {
-    name: ctgen.generate(real.lm, reviews, real.prompts, real.targets, each, max_new_tokens=real.tokens)
+    name: ctgen.generate(reviews.backbone, reviews, prompts, targets, each, max_new_tokens=tokens)
     for name, each in tqdm(searches.items())
 }
-judged = course.beside(real.prompts, real.targets, columns).mean()
+judged = course.beside(prompts, targets, columns).mean()
 spent = {name: sum(r.lm_evals + r.guide_evals for r in each) for name, each in columns.items()}
 print(f"Evaluations: {spent['fixed']:,} with 50 simulations, and {spent['your rule']:,} with your rule.")
 
@@ -100,20 +109,28 @@ course.claim(spent["your rule"] < 0.8 * spent["fixed"], "and it needs fewer eval
 
 # %% [markdown]
 r"""
+The texts are still on target, for less work. Is that a discovery? Not yet, because simply running fewer simulations would be cheaper too. A rule is useful only if it beats
+every **fixed search** of the same cost. A fixed search is one that adapts nothing.
+
 ### The line to beat
 
-The texts are nearly the same, for a third less work. Is that a discovery? Not yet: simply running fewer simulations would be cheaper too. A rule is useful only if it beats
-every **fixed search**, which adapts nothing, of the same cost.
+To see such a difference takes hundreds of prompts. So we measure with the quick models of lesson 09: the small LM, the weak guide, and the oracle as judge. A set of models and prompts is called a **bench**. There are
+three, and each asks about other products. If you chose your rule on the test prompts, its score there would flatter it.
 
-To see that takes hundreds of prompts. So we measure with the quick models of lesson 09: the small LM, its weak guide, and the oracle as judge. That lesson showed that this guide gains from sharpening, so all our searches
-multiply its logits by 3. Otherwise any rule could win just by sharpening.
+| Bench | Prompts | Use it to |
+|---|---|---|
+| `"practice"` | 900 | Record roll-outs, and learn from them |
+| `"tuning"` | 300 | Compare your ideas, as often as you like |
+| `"test"` | 900 | Measure your final rule, once |
 
-Here is a stored run of fixed searches on 900 prompts. A point such as "5 tokens" has that roll-out and 50 simulations. A point such as "70 sim." has that many simulations, and no roll-out.
+Lesson 09 showed that this guide gains from sharpening. So every fixed search multiplies the guide's logit by 3, or any rule could win just by sharpening. From here on, a *score* is the guide's raw
+probability, and a *value* is what the search backs up, after sharpening.
+
+Here is a stored run of fixed searches on the test bench. The point "5 tokens" has that roll-out and 50 simulations. The point "70 sim." has that many simulations, and no roll-out.
 """
 
 # %%
-stored = course.reproduced("project-test")["summary"]
-stored = stored[stored.method != "not sharpened"]
+stored = course.reproduced("project-test")["summary"].query("method != 'not sharpened'")
 project.draw({"summary": stored[stored.fixed]}, axes=["model_evals"])
 course.figure(
     "Among fixed searches, more simulations buy accuracy for fewer evaluations than long roll-outs do."
@@ -121,19 +138,317 @@ course.figure(
 
 # %% [markdown]
 r"""
-The grey line is the best that fixed searches can do at each cost, and your aim is to lie *above it*. Notice that more simulations buy accuracy for fewer
-evaluations than long roll-outs do, so a fair line must include them. The **baseline**, with two tokens of roll-out, is only a starting point to add your rules to.
+The grey line joins the best of the fixed searches that we tried, and your aim is to lie *above it*. More simulations buy accuracy for fewer
+evaluations than long roll-outs do, so a fair line must include them. The point called "baseline" has two tokens of roll-out, and your instructor's table compares every rule with it.
 
-### Direction 2: when to stop
+## Part 2: two more ideas
 
-Which roll-outs are worth their cost? `project.log` runs a search with ten tokens of roll-out, and gives a table with a row for each. Its column `scores` has the guide's score for the node, and then after
-each token. Here are forty rows of a log.
+### Idea 2: predict the roll-out
+
+The setting `value` takes a **value rule**, which returns a new node's value, from 0 to 1. Our sharpening is one. Could such a rule *predict* what a roll-out would find, so that we need not write one?
+
+To find out, we need examples. `project.log` runs a search with ten tokens of roll-out, and returns a pandas table with a row for each roll-out. Its column `scores` is a list: the guide's score for the node, and then its score after
+each token. Here are three rows, with the first and the last of those scores.
 """
 
 # %% tags=["varies"]
 log = project.log(project.bench("practice", course.size(60, quick=4)))
-whole = log[log.entropy.str.len() == log.entropy.str.len().max()]  # those that the length limit did not cut
-trails = torch.tensor(whole.scores.tolist())  # [roll-outs, 11]: the score after 0, 1, ... 10 tokens
+log["now"] = [scores[0] for scores in log.scores]
+log["later"] = [scores[-1] for scores in log.scores]
+print(f"The log has {len(log):,} roll-outs.")
+columns = ["text", "rollout", "target", "now", "later"]
+course.table(columns, log[columns].iloc[:: len(log) // 3 + 1].values.tolist())
+
+# %% [markdown]
+r"""
+After a word such as "no", the LM usually goes on to complain. So the node's last token tells us something about its future. We call the change from `now` to `later` a *move*, and measure it in the logit of *positive*.
+A token's **drift** is the mean move of the nodes that end in it:
+
+$$\text{drift}(v) = \frac{\text{the sum of those moves}}{\text{their number} + \text{doubt}}$$
+
+The *doubt* is a small number that keeps a rare token from getting a large drift. With moves of −0.6 and −0.4, and a doubt of 2, the drift is −0.25. A token that we never saw gets 0.
+
+### Exercise: learn the drifts (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`torch.bincount(tokens, minlength=size)` counts each token. With `weights=`, it sums those instead.
+
+</details>
+"""
+
+
+# %%
+def fit_drifts(tokens, moves, size, doubt):
+    """Each node's last token and its roll-out's move, [nodes] each -> the drift of every token, [size]."""
+    # BEGIN SOLUTION
+    sums = torch.bincount(tokens, weights=moves, minlength=size)
+    return sums / (torch.bincount(tokens, minlength=size) + doubt)
+    # END SOLUTION
+
+
+fit_drifts = course.check("fit_drifts", fit_drifts)
+
+# %% [markdown]
+r"""
+The log's scores are for each prompt's own target, where 0 is *negative*. So we turn the sign of those moves. We learn from three quarters of the prompts, and keep the rest for a check.
+"""
+
+# %% tags=["varies"]
+small_lm = project.bench("practice", 1).lm
+is_held_out = log.seed % 4 == 0  # `seed` is the number of the prompt
+seen = log[~is_held_out]
+now, later, aims = (torch.tensor(seen[name].tolist()) for name in ("now", "later", "target"))
+moves = (2 * aims - 1) * (later.logit() - now.logit())
+drifts = fit_drifts(torch.tensor([text[-1] for text in seen.tokens]), moves, small_lm.vocab_size, 2)
+
+ends = [*drifts.argsort()[:6].tolist(), *drifts.argsort()[-6:].tolist()]
+words = [course.token_label(small_lm, v) for v in ends]
+course.bars(words, {"drift": drifts[ends]}, ylabel="drift towards positive")
+course.figure("After some words a roll-out usually turns negative, and after others positive.")
+
+# %% [markdown]
+r"""
+A drift says what the LM *goes on* to write, and not what the word itself means. So a word such as "am" or "an" can have one.
+
+Now write the rule. It is given one object, `rollouts`, about the B new nodes:
+
+| In `rollouts` | Shape | Meaning |
+|---|---|---|
+| `scores` | [B, 1] | The guide's score for the target |
+| `tokens`, `length` | [B, T], [B] | The node's text, padded with zeros, and its length |
+| `target` | [B] | 0 for negative, 1 for positive |
+| `remaining` | [B] | The tokens that are left before the length limit |
+
+1. Look up the drift of each text's last token. Turn its sign where the target is *negative*.
+2. Where `remaining` is 2 or less, take a drift of 0, since little can change there.
+3. Add the drift to the logit of the score, multiply by 3, and take the sigmoid.
+
+For example, a score of 0.5 has the logit 0. With a drift of −0.25 and the target *negative*, the value is $\sigma(0.75) = 0.68$.
+
+### Exercise: a value rule (core, 10 min)
+
+<details><summary>Hint</summary>
+
+The last token is at `length - 1`, so `gather` can pick it. Tensors have the methods `logit` and `sigmoid`.
+
+</details>
+"""
+
+
+# %%
+def drift_value(rollouts, drifts):
+    """The fields above, and the drift of every token [V] -> each node's value, [B]."""
+    # BEGIN SOLUTION
+    last = rollouts.tokens.gather(1, rollouts.length[:, None] - 1)[:, 0]
+    drift = drifts[last] * (2 * rollouts.target - 1)
+    drift = drift * (rollouts.remaining > 2)
+    return (3 * (rollouts.scores[:, -1].logit() + drift)).sigmoid()
+    # END SOLUTION
+
+
+drift_value = course.check("drift_value", drift_value)
+
+# %% [markdown]
+r"""
+A real search is slow for trying ideas. A **replay** takes a second: it applies a rule to the logged nodes, and runs no model. A search chooses among siblings, so what it needs is the right *order* of their values. The column
+`order` is the share of pairs of siblings that a rule orders as ten tokens of roll-out do. "fixed 2" is a roll-out of two tokens, with no rule.
+"""
+
+# %% tags=["varies"]
+my_value = ctgen.PPLMCTS(value=lambda rollouts: drift_value(rollouts, drifts.to(small_lm.device)))
+replayed = project.replay({**project.fixed(0, 1, 2, 10), "my value": my_value}, log[is_held_out])
+replayed.round(3)
+
+# %%
+gain = replayed.order["my value"] - replayed.order["fixed 0"]
+course.claim(gain > 0.03, "on the held-out prompts, your rule orders siblings better, for the same cost")
+
+# %% [markdown]
+r"""
+That is promising. But it rests on 15 prompts, and a replay cannot see which nodes the search would have visited next. Part 3 has the real test.
+
+### Idea 3: change the search itself
+
+Rules plug into the search. You can also replace one of its steps, by a subclass of `ctgen.Search`, and keep its batches and its cache.
+
+Take the back-up. A node's value is the mean of all its scores, so the first scores count as much as the latest. But later simulations go deeper, and
+know more. A running mean moves by a step of $1/n$ towards each new score. To favour recent scores, never let that step fall below a `rate`:
+
+$$Q \leftarrow Q + \max\Big(\frac1n, \text{rate}\Big) \cdot (\text{score} - Q)$$
+
+Here $n$ counts the new visit too. With a rate of 0, this is the usual mean. The tree stores sums, so return $Q \cdot n$.
+
+If $Q = 0.2$ after nine visits and the tenth scores 1, the mean moves to 0.28. With a rate of 0.3, $Q$ moves to 0.44. The tables are those of lesson 08, with a column for each of the M nodes.
+
+### Exercise: a back-up that forgets (core, 10 min)
+
+<details><summary>Hint</summary>
+
+Work out the new sum as if every node were on the path, and then choose with `where`. An unvisited node has a value of 0, so divide by
+`visits.clamp(min=1)`.
+
+</details>
+"""
+
+
+# %%
+def recent_back_up(visits, value_sum, path, score, rate):
+    """Two tables [B, M], the path as booleans [B, M], and scores [B] -> the new visits and value_sum."""
+    # BEGIN SOLUTION
+    value, more = value_sum / visits.clamp(min=1), visits + 1
+    step = (1 / more).clamp(min=rate)
+    value = value + step * (score[:, None] - value)
+    return visits + path, (value * more).where(path, value_sum)
+    # END SOLUTION
+
+
+recent_back_up = course.check("recent_back_up", recent_back_up)
+
+
+# %%
+class Forgetful(ctgen.Search):
+    def back_up(self, b, path, score):
+        tree = self.tree  # `b` lists the rows that are being served
+        tree.visits[b], tree.value_sum[b] = recent_back_up(
+            tree.visits[b], tree.value_sum[b], path, score, 0.3
+        )
+
+
+# %% [markdown]
+r"""
+`docs/search.md` lists the other steps that you can replace: which children to propose, how to select, and which token to write.
+
+## Part 3: the test
+
+`project.sweep` runs several methods on one bench, and writes tables and a figure into a folder. If you call it again, it keeps the results of the fixed searches, and
+runs only your own rules.
+
+We run your three ideas on all 300 tuning prompts, each with no roll-out. Three fixed searches make the line, and one of them is cheaper than any of your ideas.
+
+**Predict:** which of your ideas will lie above the line? The cell takes about two minutes.
+"""
+
+# %% tags=["varies"]
+plain = project.fixed(0)["fixed 0"]  # 50 simulations, sharpened
+methods = {
+    **project.simulations(35, 50, 70),
+    "my budget": replace(plain, enough=my_budget),
+    "my value": my_value,
+    "my back-up": replace(plain, search=Forgetful),
+}
+tables = project.sweep(methods, project.bench("tuning", course.size(300, quick=2)), "my-sweep")
+project.draw(tables, axes=["model_evals"])
+course.figure("Your value rule lies above the line of fixed searches. The other two ideas lie near it.")
+
+# %% [markdown]
+r"""
+These error bars overlap, but all the methods had the same prompts. So we pair by prompt, as in lesson 09. Each idea is compared with the point of the grey line that has the same cost.
+"""
+
+# %% tags=["varies"]
+tests = tables["comparisons"].query("metric == 'accuracy' and against == 'fixed, for the same evaluations'")
+_, ax = plt.subplots(figsize=(7, 2))
+intervals = figures.bars_of(
+    tests.rename(columns={"low": "difference_low", "high": "difference_high"}), "difference"
+)
+ax.errorbar(tests.difference, tests.method, xerr=intervals, fmt="o", color=course.COLOURS["blue"])
+ax.axvline(0, color="black", linewidth=0.8)
+ax.set(xlabel="accuracy above the line, with its 95% interval", ylim=(2.5, -0.5))
+course.figure("The interval of the value rule lies clear of zero.")
+course.table(["idea", "reading"], zip(tests.method, tests.reading))
+
+# %%
+course.claim(tests.set_index("method").low["my value"] > 0, "your value rule is clearly above the line")
+
+# %% [markdown]
+r"""
+Your value rule is clearly above the line. The other two lead it by a little, but their intervals include 0, so they may be no better than a fixed search. For those, the table says how many prompts you would need if the true gap were the
+one that we measured.
+
+The line itself needs care. It is straight between its points, and the true curve bulges above that. If its points were far apart, any rule between them would seem to win. So always run fixed searches close to your rule's cost.
+
+We have also worked out a stop rule, a value rule and a budget rule at length. Here are those solutions, on the test bench.
+"""
+
+# %%
+project.draw({"summary": stored}, axes=["model_evals"])
+course.figure(
+    "The stop and budget solutions lie on the line. The learned value lies above it, at half the baseline's cost."
+)
+
+# %% [markdown]
+r"""
+The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line.
+
+### The brief
+
+Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
+*why* it works, or why it does not. Take one direction, or combine them.
+
+1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
+2. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token? Beat your rule of drifts.
+3. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
+4. **When to stop a roll-out.** Part 4 starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
+
+Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
+the oracle would then no longer be an independent judge.
+
+Hand in the folder `my-project`, renamed with your name, and a report of two pages:
+
+- your hypothesis, written before the runs;
+- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
+- one **ablation**: remove the part of your rule that you think matters, and run again;
+- every method that you ran on the tuning bench, and what your result does not show.
+
+Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
+place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
+on the test bench, and less on the tuning bench.
+
+Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
+fit for a report, take `project.bench("tuning", models="readable")`.
+
+Your folder needs a file `rule.py` that defines `method`. The next two cells start one for you. A cell that begins with `%%writefile` is not run: it replaces the file with its own
+text. The file cannot see the notebook's variables, so we save the drifts beside it.
+"""
+
+# %%
+Path("my-project").mkdir(exist_ok=True)
+torch.save(drifts, "my-project/drifts.pt")
+
+# %% tags=["varies"]
+# %%writefile my-project/rule.py
+from pathlib import Path
+
+import torch
+
+from ctgen import PPLMCTS
+
+drifts = torch.load(Path(__file__).with_name("drifts.pt"))  # `.to(rollouts.scores.device)` before you use it
+
+
+def my_value(rollouts):
+    return (3 * rollouts.scores[:, -1].logit()).sigmoid()  # this only sharpens: put your rule here
+
+
+method = PPLMCTS(rollout=0, value=my_value)
+
+# %% tags=["varies"]
+project.replay({"my file": project.load_method("my-project")}, log[is_held_out]).round(3)
+
+# %% [markdown]
+r"""
+`project.load_method` runs the file as it is now. Always sweep what it returns, so that you measure what you hand in. The page *The project* in the book (`docs/project.md`) lists all that a rule can see, and says how to check your
+folder as your instructor will.
+
+## Part 4 (optional): stop rules
+
+Which roll-outs are worth their cost? Here is the score along forty roll-outs of your log.
+"""
+
+# %% tags=["varies"]
+longest = max(map(len, log.scores))  # near the length limit, roll-outs are shorter
+trails = torch.tensor([scores for scores in log.scores if len(scores) == longest])  # [roll-outs, 11]
 _, ax = plt.subplots()
 for scores in trails[:: len(trails) // 40 + 1]:
     crosses = (scores[0] > 0.5) != (scores[-1] > 0.5)
@@ -151,7 +466,7 @@ $$\text{stop} \iff p_D \ge \text{high} \quad\text{or}\quad p_D \le \text{low}$$
 
 On a batch, write `|` and `&` in place of `or` and `and`.
 
-### Exercise: the threshold rule (core, 5 min)
+### Exercise: the threshold rule (homework, 5 min)
 
 <details><summary>Hint</summary>
 
@@ -163,7 +478,7 @@ The latest scores are the last column, `scores[:, -1]`. Put parentheses around e
 
 # %%
 def thresholds(scores, low, high):
-    """Scores so far [M, questions] -> booleans [M], true to stop."""
+    """Scores so far [B, questions] -> booleans [B], true to stop."""
     # BEGIN SOLUTION
     latest = scores[:, -1]
     return (latest >= high) | (latest <= low)
@@ -174,10 +489,10 @@ thresholds = course.check("thresholds", thresholds)
 
 # %% [markdown]
 r"""
-A search takes many seconds, which is slow for trying ideas. So first **replay** a rule on the log. For each roll-out, find
+Now replay that rule by hand. For each roll-out, find
 the question at which the rule first says stop. Then compare the score there with the final one.
 
-### Exercise: where does it stop? (core, 6 min)
+### Exercise: where does it stop? (homework, 6 min)
 
 <details><summary>Hint</summary>
 
@@ -189,7 +504,7 @@ the question at which the rule first says stop. Then compare the score there wit
 
 # %%
 def first_stop(answers, every, limit):
-    """Booleans [M, questions], asked after 0, `every`, 2 · `every`... tokens -> tokens written, [M].
+    """Booleans [B, questions], asked after 0, `every`, 2 · `every`... tokens -> tokens written, [B].
 
     A roll-out that is never stopped has `limit` tokens.
     """
@@ -218,7 +533,7 @@ The number of questions before $t$ is `t / every`, rounded up.
 
 # %%
 def price(tokens, every):
-    """Tokens written, [M] -> model evaluations, [M], as floats."""
+    """Tokens written, [B] -> model evaluations, [B], as floats."""
     # BEGIN SOLUTION
     return tokens + (tokens / every).ceil() + 1
     # END SOLUTION
@@ -269,284 +584,15 @@ course.explore(
 
 # %% [markdown]
 r"""
-The thresholds do no better than a fixed length. This guide is never sure: its scores stay between 0.2 and 0.8, and the high and low ones move about as far as the others. Each question has its price too. With a confident guide the
-same rule halves the cost, as `docs/results.md` shows. Here a good stop rule must predict *change*, which is harder.
+The thresholds do no better than a fixed length. A high or low score moves about as far as any other, so it says little about what is to come, and each question has its price. A good stop rule must predict *change*. The
+rule that cheats shows how much there is to gain.
 
-To run a stop rule in a search, give it as `stop`. You can add this one to the sweep of part 2:
+To run a stop rule in a search, give it as `stop`. For example, add this method to your sweep:
 
 ```python
 replace(project.BASELINE, rollout=10, ask_every=3, stop=lambda rollouts: thresholds(rollouts.scores, 0.35, 0.65))
 ```
 
-### Direction 3: what value to back up
-
-A **value rule** is shown each roll-out when it is over, and returns the node's value, from 0 to 1. Our sharpening is one. With `rollout=0`, a value rule sees only the node. So could it *predict* what a roll-out would find, and
-write none?
-
-The log says that it might. After "no", say, the LM usually goes on to complain. So for each token $v$, we measure how far a roll-out moved the guide's logit of *positive*, on average, from nodes that end in $v$:
-
-$$\text{drift}(v) = \frac{\text{the sum of those moves}}{\text{their number} + \text{doubt}}$$
-
-The *doubt* keeps a token that we saw once from getting a large drift. With moves of −0.6 and −0.4, and a doubt of 2, the drift is −0.25. A token that we never saw gets 0.
-
-### Exercise: learn the drifts (core, 8 min)
-
-<details><summary>Hint</summary>
-
-`torch.bincount(tokens, minlength=size)` counts each token. With `weights=`, it sums those instead.
-
-</details>
-"""
-
-
-# %%
-def fit_drifts(tokens, moves, size, doubt):
-    """Each node's last token and its roll-out's move, [nodes] each -> the drift of every token, [size]."""
-    # BEGIN SOLUTION
-    sums = torch.bincount(tokens, weights=moves, minlength=size)
-    return sums / (torch.bincount(tokens, minlength=size) + doubt)
-    # END SOLUTION
-
-
-fit_drifts = course.check("fit_drifts", fit_drifts)
-
-# %% [markdown]
-r"""
-We learn from three quarters of the log's prompts, and keep the rest to test on. The log's scores are for each prompt's own target, so we turn the sign where that is *negative*.
-"""
-
-# %% tags=["varies"]
-small_lm, is_held_out = project.bench("practice", 1).lm, log.seed % 4 == 0
-seen = log[~is_held_out]
-now, later = (torch.tensor(seen.scores.str[i].tolist()).logit() for i in (0, -1))
-signs = 2 * torch.tensor(seen.target.tolist()) - 1
-drifts = fit_drifts(torch.tensor(seen.tokens.str[-1].tolist()), signs * (later - now), small_lm.vocab_size, 2)
-
-Path("my-project").mkdir(exist_ok=True)
-torch.save(drifts, "my-project/drifts.pt")
-ends = [*drifts.argsort()[:6].tolist(), *drifts.argsort()[-6:].tolist()]
-course.bars(
-    [course.token_label(small_lm, v) for v in ends], {"drift": drifts[ends]}, ylabel="drift towards positive"
-)
-course.figure("After some words a roll-out usually turns negative, and after others positive.")
-
-# %% [markdown]
-r"""
-A drift says what the LM *goes on* to write, and not what the word itself means. So a word such as "am" or "an" can have one. With so small a log, some drifts are just chance.
-
-The rule adds the drift to the node's logit, and sharpens. We keep it in a file, `rule.py`, because that is how you will hand in your own. A cell that begins with `%%writefile` is not run: it replaces the file with its own
-text. The file cannot see the notebook's variables.
-
-| In `rollouts`, for a batch of M | Shape | Meaning |
-|---|---|---|
-| `scores` | [M, questions] | The guide's scores so far |
-| `tokens`, `length` | [M, T], [M] | The whole text, padded with zeros, and its length |
-| `entropy` | [M, steps] | How unsure the LM was of each token of the roll-out |
-| `target` | [M] | 0 for negative, 1 for positive |
-| `remaining` | [M] | Tokens left before the length limit |
-"""
-
-# %% tags=["varies"]
-# %%writefile my-project/rule.py
-from pathlib import Path
-
-import torch
-
-from ctgen import PPLMCTS
-
-drifts = torch.load(Path(__file__).with_name("drifts.pt"))
-
-
-def my_value(rollouts):
-    last = rollouts.tokens.gather(1, rollouts.length[:, None] - 1)[:, 0]
-    drift = drifts.to(last.device)[last] * (2 * rollouts.target - 1)
-    drift = drift * (rollouts.remaining > 2)  # near the length limit, little can change
-    return (3 * (rollouts.scores[:, -1].logit() + drift)).sigmoid()
-
-
-method = PPLMCTS(rollout=0, value=my_value)
-
-# %% [markdown]
-r"""
-`project.load_method` runs the file, and returns its `method`. `project.replay` then replays it on the prompts that we held out. A search chooses among siblings, so it needs the right *order* of their values. The column `order` is
-the share of pairs of siblings that a rule puts in the same order as ten tokens of roll-out do.
-"""
-
-# %% tags=["varies"]
-replayed = project.replay(
-    {**project.fixed(0, 1, 2, 10), "mine": project.load_method("my-project")}, log[is_held_out]
-)
-replayed.round(3)
-
-# %%
-course.claim(
-    replayed.order["mine"] > replayed.order["fixed 0"] + 0.03,
-    "your drifts order siblings better, for the same cost",
-)
-
-# %% [markdown]
-r"""
-So a table of drifts gives more than half of what one token of roll-out gives, and it costs nothing. (Ten tokens cost less here than on the slider, because roll-outs near the length limit are cut short.)
-
-### Direction 4: change the search itself
-
-Rules plug into the search. You can also replace one of its steps, by a subclass of `ctgen.Search`, and keep its batches and its cache.
-
-Take the back-up. A node's value is the mean of all its scores, so the first scores count as much as the latest. But later simulations go deeper, and
-know more. A running mean moves by a step of $1/n$ towards each new score. To favour recent scores, never let that step fall below a `rate`:
-
-$$Q \leftarrow Q + \max\Big(\frac1n, \text{rate}\Big) \cdot (\text{score} - Q)$$
-
-Here $n$ counts the new visit too. With a rate of 0, this is the usual mean. The tree stores sums, so return $Q \cdot n$.
-
-The tables are those of lesson 08, so here B is the batch and M counts a tree's nodes.
-
-### Exercise: a back-up that forgets (core, 10 min)
-
-<details><summary>Hint</summary>
-
-Work out the new sum as if every node were on the path, and then choose with `where`. An unvisited node has a value of 0, so divide by
-`visits.clamp(min=1)`.
-
-</details>
-"""
-
-
-# %%
-def recent_back_up(visits, value_sum, path, score, rate):
-    """Two tables [B, M], the path as booleans [B, M], and scores [B] -> the new visits and value_sum."""
-    # BEGIN SOLUTION
-    value, more = value_sum / visits.clamp(min=1), visits + 1
-    step = (1 / more).clamp(min=rate)
-    value = value + step * (score[:, None] - value)
-    return visits + path, (value * more).where(path, value_sum)
-    # END SOLUTION
-
-
-recent_back_up = course.check("recent_back_up", recent_back_up)
-
-
-# %%
-class Forgetful(ctgen.Search):
-    def back_up(self, b, path, score):
-        tree = self.tree  # `b` lists the rows that are being served
-        tree.visits[b], tree.value_sum[b] = recent_back_up(
-            tree.visits[b], tree.value_sum[b], path, score, 0.3
-        )
-
-
-# %% [markdown]
-r"""
-`docs/search.md` lists the other steps that you can replace: which children to propose, how to select, and which token to write.
-
-## Part 2: measuring an idea
-
-### A sweep
-
-A replay holds the search fixed. In a real run your rule changes the values, and the values change which nodes are visited. So only a real run can tell.
-
-A **bench** is a set of models and prompts. The quick models have three, and each asks about other products. If you chose your rule on the test prompts, its
-score there would flatter it.
-
-| Bench | Prompts | Use it to |
-|---|---|---|
-| `"practice"` | 900 | Log roll-outs, and learn from them |
-| `"tuning"` | 300 | Compare your ideas, as often as you like |
-| `"test"` | 900 | Measure your final rule, once |
-
-`project.sweep` runs several methods on one bench, and writes tables and a figure into a folder. If you call it again, it keeps the results of the fixed searches, and
-runs only your own rules.
-
-**Predict:** will any of your three methods lie above the line? The cell takes one or two minutes.
-"""
-
-# %% tags=["varies"]
-methods = {
-    "baseline": project.BASELINE,
-    **project.fixed(0, 5),
-    **project.simulations(70, 100),
-    "my value": project.load_method("my-project"),
-    "my budget": replace(project.BASELINE, enough=my_budget),
-    "my back-up": replace(project.BASELINE, search=Forgetful),
-}
-tables = project.sweep(methods, project.bench("tuning", course.size(100, quick=2)), "my-sweep")
-project.draw(tables, axes=["model_evals"])
-course.figure("Your three methods lie near the line of fixed searches, and their intervals overlap it.")
-
-# %% [markdown]
-r"""
-The error bars overlap, and all the accuracies are near 1. So we test the oracle's *probability*, which uses every text, and we pair by prompt, as in lesson 09. Each method is compared
-with the point of the grey line that has the same cost, or else with the nearer end of the line.
-"""
-
-# %% tags=["varies"]
-tests = tables["comparisons"].query("metric == 'oracle_probability' and against.str.endswith('evaluations')")
-rows = [
-    (row.method, f"{row.difference:+.3f}", f"{row.low:+.3f} to {row.high:+.3f}", row.reading)
-    for row in tests.itertuples()
-]
-course.table(["method", "above the line by", "95% interval", "reading"], rows)
-
-# %% [markdown]
-r"""
-In our run the drifts and the budget rule lead the line, but every difference is within noise. That is the usual result on 100 prompts. The last column says how many you would need if the true gap were
-the one that we measured. So take it as a rough guide, and run a promising rule on all 300 tuning prompts.
-
-### It can be done
-
-Here are our three worked solutions, on the 900 test prompts.
-"""
-
-# %%
-project.draw({"summary": stored}, axes=["model_evals"])
-course.figure(
-    "The stop and budget solutions lie on the line. The learned value lies above it, at half the baseline's cost."
-)
-worked = (
-    course.reproduced("project-test")["comparisons"].set_index(["against", "metric", "method"]).sort_index()
-)
-above = worked.low["fixed, for the same evaluations", "accuracy"] > 0
-course.claim(
-    list(above.index[above]) == ["value solution"], "only the learned value is clearly above the line"
-)
-
-# %% [markdown]
-r"""
-The learned value is your rule of drifts, grown up: it learned from 300 prompts, and also knows the token before and the text's length. It lies 0.046 above the line, with an interval from 0.028 to 0.064.
-
-### The brief
-
-Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
-*why* it works, or why it does not. Take one direction, or combine them.
-
-1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
-2. **When to stop.** Can the LM's entropy, or the score's last move, tell that a roll-out is about to change the score?
-   Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
-3. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token?
-4. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
-
-Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
-the oracle would then no longer be an independent judge.
-
-Hand in the folder `my-project`, renamed with your name, and a report of two pages:
-
-- your hypothesis, written before the runs;
-- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
-- one **ablation**: remove the part of your rule that you think matters, and run again;
-- every method that you ran on the tuning bench, and what your result does not show.
-
-Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
-place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
-on the test bench, and less on the tuning bench.
-
-Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
-fit for a report, take `project.bench("tuning", models="readable")`.
-
-When you start, open the page *The project* in the book (`docs/project.md`). It lists all that a rule can see, shows how to learn from a log, and says how to check your folder as your instructor will.
-"""
-
-# %% [markdown]
-r"""
 ## What you learned
 
 - A search can adapt in three places: the length of a roll-out, the value of a node, and the simulations for a token. You can

@@ -4,13 +4,13 @@ r"""
 
 **Lesson 02 asked for a sample from the posterior. Which method gives one, and what do the others give?**
 
-Each of this lesson's three parts can be done on its own, after the first two code cells.
+The three parts are separate sittings. Each can be done on its own, after the first two code cells.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. Sampling the posterior | Write SMC steering, and measure it against the exact answer | 45 |
-| 2. A better search | Turn your search of lesson 07 into `mcts-plus`, the method that we recommend | 45 |
-| 3. A guide of your own | Steer with your own rule or data, and see when a guide is being gamed | 25 |
+| 1. Sampling the posterior | Write SMC steering, and measure it against the exact answer | 50 |
+| 2. A better search | Turn your search of lesson 07 into `mcts-plus`, the method that we recommend | 50 |
+| 3. A guide of your own (optional) | Steer with your own rule or data, and see when a guide is being gamed | 20 |
 """
 
 # %% tags=["varies"]
@@ -18,6 +18,7 @@ import csv
 import math
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -172,15 +173,19 @@ To write one text, run your loop and draw one particle by its weight. This funct
 
 
 # %%
-def write(lm, next_probs, score, start, n, steps, rng):
+def extender(lm, next_probs, rng):
     def extend(texts):
         tokens = [int(np.searchsorted(np.cumsum(row), rng.random() * sum(row))) for row in next_probs(texts)]
         return [text if text[-1] in lm.end_tokens else [*text, v] for text, v in zip(texts, tokens)]
 
+    return extend
+
+
+def write(lm, next_probs, score, start, n, steps, rng):
     def resample(weights):
         return rng.choice(n, n, p=weights)
 
-    texts, weights = smc([start] * n, extend, score, resample, steps)
+    texts, weights = smc([start] * n, extender(lm, next_probs, rng), score, resample, steps)
     return lm.decode(texts[rng.choice(n, p=weights)][len(start) :])
 
 
@@ -285,7 +290,81 @@ course.claim(judged["your SMC"] > judged["unguided"] + 0.25, "the judge finds yo
 
 # %% [markdown]
 r"""
-These are samples, so another seed gives other texts, and some are only mildly on target.
+These are samples, so another seed gives other texts, and one of ours is off target.
+
+### Where resampling pays
+
+Why not simply write 20 whole texts, and draw one by its score? That is lesson 03's sampling chooser, and it has the same cost. It fails when the target is *rare*, so that none of the 20 has it.
+
+Let us ask for a text with no letter *e*. The guide is a plain function. A score of 0 for any *e* would make all texts equally bad after the first one, so each *e* multiplies the score by a penalty.
+
+### Exercise: a rule as a guide (core, 4 min)
+
+<details><summary>Hint</summary>
+
+`penalty ** count`, for each text. A capital counts too.
+
+</details>
+"""
+
+
+# %%
+def without(texts, letter, penalty):
+    """A list of texts, and a lower-case letter -> a list of scores: 1 for a text that lacks the letter."""
+    # BEGIN SOLUTION
+    return [penalty ** text.lower().count(letter) for text in texts]
+    # END SOLUTION
+
+
+without = course.check("without", without)
+
+# %% [markdown]
+r"""
+We run both methods with 20 particles. After each token, we count the particles that still have no *e*.
+
+**Predict:** with no resampling, how many tokens does it take until every particle has failed?
+"""
+
+
+# %% tags=["varies"]
+def no_e(start, resampling):
+    """One text, and the number of clean particles after each token."""
+    n, rng, clean = course.size(20, quick=2), np.random.default_rng(0), []
+
+    def score(texts):
+        scores = np.array(without([lm.decode(text[len(start) :]) for text in texts], "e", 0.01))
+        clean.append(int((scores == 1).sum()))
+        return scores
+
+    if resampling:
+        return write(lm, likely_probs, score, start, n, tokens, rng), clean
+    texts, extend = [start] * n, extender(lm, likely_probs, rng)
+    scores = score(texts)
+    for _ in range(tokens):
+        scores = score(texts := extend(texts))
+    return lm.decode(texts[rng.choice(n, p=scores / scores.sum())][len(start) :]), clean
+
+
+rows, (_, ax) = [], plt.subplots(figsize=(7, 3))
+for name, colour in {"the sampling chooser": "grey", "your SMC": "blue"}.items():
+    for i, beginning in enumerate(tqdm(starts[::2])):
+        text, clean = no_e(lm.encode(beginning), resampling=name == "your SMC")
+        ax.plot(clean, color=course.COLOURS[colour], label=None if i else name)
+        rows.append((name, beginning, text, text.lower().count("e")))
+ax.set(xlabel="tokens written", ylabel="particles with no e", yticks=[0, 5, 10, 15, 20])
+ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+course.figure(
+    "With no resampling the clean particles die out. SMC's number of them recovers at each resampling."
+)
+course.table(["method", "prompt", "continuation", "letters e"], rows)
+
+# %%
+slips = {name: sum(row[3] for row in rows if row[0] == name) for name, *_ in rows}
+course.claim(slips["your SMC"] == 0 < slips["the sampling chooser"], "only your SMC avoids the letter")
+
+# %% [markdown]
+r"""
+Each token loses a share of the particles, so the chooser would need exponentially many for a longer text. SMC replaces the lost ones as it goes.
 
 ### Samplers and maximisers
 
@@ -346,7 +425,7 @@ course.claim(
 r"""
 There are two families. *Samplers* aim at $p(x \mid c)$: they keep the LM's variety, and are sometimes off target.
 *Maximisers* look for the text that the guide likes best. They are far from the posterior by design, and please
-the guide more than it does. Among the samplers, the chooser of lesson 03 does as well as SMC here, because a toy text is short and often on target. Resampling pays on long texts, where few whole samples would be.
+the guide more than it does. Among the samplers, the chooser of lesson 03 does as well as SMC here, because a toy text is short and often on target.
 
 Maximisers are accurate. The price is that they find the guide's mistakes, as part 3 shows.
 
@@ -362,15 +441,15 @@ The PPL-MCTS of lesson 07 has three weaknesses. `mcts-plus` changes one thing fo
 
 ### Select by shares
 
-The first two changes make a new selection rule. Give each child a *share* of the visits that it deserves. Which shares? We want high values, without straying far from the prior. Lesson 13 proves that the best such
-compromise is the prior times $e^{\text{value} / c}$, where $c$ is the price of straying. With the log-odds as the value, that is
+The first two changes make a new selection rule. Give each child a *share* of the visits that it deserves. Which shares? Lesson 02 had an answer: the prior times a power of the value.
+We keep that form, and use the value's *odds*, $Q / (1 - Q)$. They are 9 for 0.90 and 49 for 0.98, so they can tell a good child from a very good one:
 
 $$\text{share} \propto P \cdot \Big(\frac{Q}{1 - Q}\Big)^{1 / c_\text{puct}}, \qquad \text{lag} = \text{share} - \frac{n}{N}$$
 
 Then always visit the child with the largest lag, which is the one furthest behind its share. $N$ is 1 plus the children's visits, as before. $Q$ is
 kept between $10^{-6}$ and 0.98. Above 0.98 the guide is content, and the LM decides.
 
-Take two children with equal priors, values of 0.9 and 0.75, and $c_\text{puct} = 0.5$. Their odds are 9 and 3, and squared they are 81 and 9. So the
+Take two children with equal priors, and $c_\text{puct} = 0.5$. The first has the value 0.9. The second is unvisited, so it takes its parent's value, say 0.75. Their odds are 9 and 3, and squared they are 81 and 9. So the
 shares are 0.9 and 0.1. After three visits to the first and none to the second, $N = 4$, and the lags are 0.15 and 0.1. After five they are 0.07 and 0.1, so the second
 child gets its turn. A smaller $c_\text{puct}$ trusts the values more, as it did in PUCT.
 
@@ -423,7 +502,7 @@ Now copy your `search` from lesson 07, and change two things:
 
 <details><summary>Hint</summary>
 
-`node is root` counts as 1 or 0. `behind.index(max(behind))` is the place of the first largest item of a list.
+A node has had `node.visits` scores, and the root one fewer. Divide by `max(1, that number)`. `behind.index(max(behind))` is the place of the first largest item of a list.
 
 </details>
 """
@@ -467,6 +546,22 @@ course.figure(
 
 # %% [markdown]
 r"""
+Here are the numbers at the root of the right tree. A child's share is its lag plus its part of the visits.
+"""
+
+# %%
+children = roots["mcts-plus"].children
+visits = np.array([child.visits for child in children]) / 19  # N is 1 + 18
+series = {
+    "prior": [child.prior for child in children],
+    "share": lags(children, 0.5, 0.5) + visits,
+    "visits / N": visits,
+}
+course.bars([toy.words[child.token] for child in children], series)
+course.figure("The values turn the priors into shares, and the visits move towards those shares.")
+
+# %% [markdown]
+r"""
 ### Let the guide propose
 
 The third change uses a head that values every next token at once. The priors become lesson 02's FUDGE step, $q(v) \propto p(v \mid x)\, P(c \mid x\, v)^\omega$.
@@ -507,9 +602,29 @@ affordable_weight = course.check("affordable_weight", affordable_weight)
 
 # %% [markdown]
 r"""
+Here is the divergence against $\omega$, in two places of a text. Where an opinion fits, the guide's values differ widely, and a small $\omega$ uses up the budget. Elsewhere it takes a large one.
+"""
+
+# %% tags=["varies"]
+omegas, (_, ax) = torch.linspace(0, 15, 61, device=lm.device), plt.subplots(figsize=(7, 3))
+for so_far in ("The coffee here is", "We bought it at the"):
+    log_p, likely = lm.logits_after(so_far).topk(2048)
+    log_p, log_values = (
+        log_p.log_softmax(0),
+        course.next_log_values(distilled, lm.encode(so_far), "negative")[likely],
+    )
+    log_q = (log_p + omegas[:, None] * log_values).log_softmax(1)
+    [line] = ax.plot(omegas.cpu(), (log_q.exp() * (log_q - log_p)).sum(1).cpu(), label=f"{so_far} ...")
+    ax.plot(affordable_weight(log_p, log_values, 0.5), 0.5, "o", color=line.get_color())
+ax.axhline(0.5, color="black", linestyle=":", label="the budget; a dot is your ω")
+ax.set(xlabel="the weight ω", ylabel="KL divergence, in nats", ylim=(0, 3), xlim=(0, 15))
+ax.legend()
+course.figure("The divergence grows with ω, and your function finds where each curve crosses the budget.")
+
+# %% [markdown]
+r"""
 That is all of `mcts-plus`. Three details keep it from forcing odd words. It considers the LM's 2,048 likeliest tokens, it tries only the ten best of
-those, and a word that the text already has gains nothing from the guide. Here it steers plain distilgpt2, beside the paper's search with the same guide and
-the same 18 simulations.
+those, and a word that the text already has gains nothing from the guide. Here it steers plain distilgpt2, with 18 simulations.
 """
 
 
@@ -520,14 +635,18 @@ def plus_problem(target, limit):
 
     @cache
     def next_probs(text):
+        """The children's priors: the LM, tilted by the guide within the budget."""
         log_p = torch.tensor(lm_probs(text), device=lm.device).log()
         log_values = course.next_log_values(distilled, list(text), target)
         [log_values] = no_gain_from_repeats(
             log_p[None], log_values[None], Texts.from_lists([text], lm.device)
         )
-        log_p, likely = log_p.topk(2048)
+
+        log_p, likely = log_p.topk(2048)  # the candidates
         log_p, log_values = log_p.log_softmax(0), log_values[likely]
         best = (log_p + affordable_weight(log_p, log_values, 0.5) * log_values).softmax(0).topk(10)
+
+        # Every other token gets a prior of 0, so your `expand` leaves it out.
         return torch.zeros(lm.vocab_size).scatter(0, likely[best.indices].cpu(), best.values.cpu()).tolist()
 
     @cache
@@ -547,10 +666,8 @@ def mcts_plus(start, target):
     return lm.decode(text).removeprefix(start).rstrip("\ufffd")  # the limit may cut a character in half
 
 
-columns = {
-    name: ctgen.generate(lm, distilled, starts, targets, ctgen.PPLMCTS(iterations=n), max_new_tokens=tokens)
-    for name, n in {"unguided": 1, "PPL-MCTS": 18}.items()
-}
+greedy = ctgen.PPLMCTS(iterations=1)
+columns = {"unguided": ctgen.generate(lm, distilled, starts, targets, greedy, max_new_tokens=tokens)}
 columns["your mcts-plus"] = [mcts_plus(*pair) for pair in zip(tqdm(starts), targets)]
 judged = course.beside(starts, targets, columns).mean()
 
@@ -561,23 +678,67 @@ course.claim(judged["your mcts-plus"] > judged["unguided"] + 0.3, "the judge fin
 
 # %% [markdown]
 r"""
+### Which change matters?
+
+An **ablation** tests the parts of a method one at a time. We use the library's search, which has a setting for each, on 20 prompts. The target is *negative*, which is the hard one for this LM. Every search has the same guide and
+18 simulations. The last row has the tilted priors and no search at all.
+
+**Predict:** which gains more, the new selection rule or the new priors? The cell takes about a minute.
+"""
+
+# %% tags=["varies"]
+paper, plus = ctgen.PPLMCTS(iterations=18), ctgen.MCTSPlus()
+variants = {
+    "PPL-MCTS": paper,
+    "+ selection by shares": replace(paper, select=plus.select, c_puct=plus.c_puct),
+    "+ the guide's priors": replace(plus, select=paper.select, c_puct=paper.c_puct),
+    "+ both: mcts-plus": plus,
+    "the priors, with no search": replace(plus, iterations=1),
+}
+twenty, reports = course.neutral_prompts()[: course.size(20, quick=2)], {}
+_, axes = plt.subplots(1, 2, figsize=(9, 2.6), sharey=True)
+for name, method in tqdm(variants.items()):
+    results = ctgen.generate(lm, distilled, twenty, "negative", method, max_new_tokens=tokens, batch_size=20)
+    reports[name] = report = ctgen.evaluate(results, course.judge(), lm)
+    for ax, measure in zip(axes, ("oracle_probability", "perplexity")):
+        ax.plot(report["intervals"][measure], [name] * 2, linewidth=4, color=course.COLOURS["blue"])
+        ax.plot(report[measure], name, "ko")
+axes[0].set(xlabel="the judge's probability of negative", ylim=(4.5, -0.5))
+axes[1].set(xlabel="perplexity, under the LM itself")
+course.figure(
+    "Each change alone steers far better than PPL-MCTS. The guide's priors also raise the perplexity."
+)
+
+# %%
+steers = {name: report["oracle_probability"] for name, report in reports.items()}
+course.claim(
+    steers["+ both: mcts-plus"] > steers["PPL-MCTS"] + 0.2, "mcts-plus steers far better than PPL-MCTS"
+)
+
+# %% [markdown]
+r"""
+Either change alone gives much of the gain, and 20 prompts cannot say which gives more. They differ in price. Selection by shares keeps to the LM's likely tokens, so the perplexity hardly moves. The guide's priors bring in less
+likely words. The last row suggests that the search still adds something to those priors.
+
 ### Which method, then?
 
-Six texts cannot rank methods. These stored runs have the same settings on five kinds of target, each with a distilled guide and 60 to 120 texts. The judges guided nothing, and the bars
-have their 95% intervals.
+These stored runs compare `mcts-plus` with FUDGE on five kinds of target, with the same settings for all. Each has 60 to 120 texts, and a value head as its guide. The judges guided nothing, and the black lines
+are 95% intervals.
 """
 
 # %%
 cases = ["sentiment", "toxicity", "news", "emotion", "style"]
 runs = [course.reproduced(f"defaults-{case}")["summary"].set_index("method") for case in cases]
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.2))
+figure, axes = plt.subplots(1, 3, figsize=(11.5, 3.2))
 for i, method in enumerate(runs[0].index):
     places = np.arange(len(cases)) + 0.27 * (i - 1)
     own = pd.DataFrame([run.loc[method] for run in runs])
-    left.bar(places, own.accuracy, 0.27, yerr=figures.bars_of(own, "accuracy"), label=method)
-    right.bar(places, own.perplexity / [run.perplexity["sample"] for run in runs], 0.27)
-for ax, title in ((left, "Accuracy"), (right, "Perplexity, as a share of unguided sampling's")):
-    ax.set(title=title, xticks=range(len(cases)), xticklabels=cases)
+    axes[0].bar(places, own.accuracy, 0.27, yerr=figures.bars_of(own, "accuracy"), label=method)
+    axes[1].bar(places, own.perplexity, 0.27, yerr=figures.bars_of(own, "perplexity"))
+    axes[2].bar(places, own.seconds, 0.27)
+for ax, title in zip(axes, ("Accuracy", "Perplexity", "Seconds for a text")):
+    ax.set_title(title)
+    ax.set_xticks(range(len(cases)), cases, rotation=30)
 figure.legend(loc="outside lower center", ncols=3)
 course.figure(
     "On all five targets mcts-plus is the most accurate, and on all but emotion it is the most fluent."
@@ -586,66 +747,41 @@ course.claim(all(run.accuracy.idxmax() == "mcts-plus" for run in runs), "mcts-pl
 
 # %% [markdown]
 r"""
-FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency. So start with `mcts-plus`, and distil your guide if you can. Its texts are fluent partly because it never samples, and for the same reason they are much alike. FUDGE samples, and in these runs it was
-five to ten times as fast. If you have a CC-LM for your target, GeDi steers harder than either, and less fluently. `ctgen compare` runs them all on your own prompts.
+FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency. So start with `mcts-plus`, and with a value head if you can. `ctgen distill` trains one from any classifier. Its texts are fluent partly because it never samples, and for the same reason they are much alike. FUDGE samples, and is several times as fast. `ctgen compare` runs any of the methods on your own prompts.
 
-## Part 3: a guide of your own
+## Part 3 (optional): a guide of your own
 
 ### Your own rule
 
-A guide need not be learned. Any function from texts to numbers between 0 and 1 will do. Let us ask for a text
-with no letter *e*. A score of 0 for any *e* would make all texts equally bad after the first one, so let each *e*
-multiply the score by a penalty.
-
-### Exercise: a rule as a guide (core, 4 min)
-
-<details><summary>Hint</summary>
-
-`penalty ** count`, for each text. A capital counts too.
-
-</details>
+A guide need not be learned. Any function from a list of texts to numbers between 0 and 1 will do, and ctgen takes it as it is. This one divides the score by 10 for each word of more than three letters.
 """
 
 
-# %%
-def without(texts, letter, penalty):
-    """A list of texts, and a lower-case letter -> a list of scores: 1 for a text that lacks the letter."""
-    # BEGIN SOLUTION
-    return [penalty ** text.lower().count(letter) for text in texts]
-    # END SOLUTION
-
-
-without = course.check("without", without)
-
 # %% tags=["varies"]
-beginnings = ["This soup is", "This book is about"]
+def short_words(texts):
+    return [0.1 ** sum(len(word) > 3 for word in text.split()) for text in texts]
+
+
+beginnings, searches = (
+    ["My dog is", "We sat in the"],
+    {"unguided": 1, "short words": course.size(50, quick=2)},
+)
 written = {
     name: ctgen.generate(
-        lm, lambda texts: without(texts, "e", 0.1), beginnings, None, method, max_new_tokens=tokens
+        lm, short_words, beginnings, None, ctgen.PPLMCTS(iterations=n, c_puct=1), max_new_tokens=tokens
     )
-    for name, method in {
-        "unguided": ctgen.Sample(),
-        "PPL-MCTS": ctgen.PPLMCTS(c_puct=1),
-        "SMC": ctgen.SMC(),
-    }.items()
+    for name, n in searches.items()
 }
-rows = [
-    (name, r.prompt + r.text, r.text.lower().count("e")) for name, results in written.items() for r in results
-]
-course.table(["method", "text", "letters e"], rows)
-
-# %%
-slips = {name: sum(count for method, _, count in rows if method == name) for name in written}
-course.claim(max(slips["PPL-MCTS"], slips["SMC"]) < slips["unguided"] / 3, "your rule steers both methods")
+course.table(["guide", "text"], [(name, result.whole) for name, each in written.items() for result in each])
 
 # %% [markdown]
 r"""
-Now write a rule of your own: short words, alliteration, a line that ends in a rhyme. Then look for the dullest
+Now write a rule of your own, such as alliteration, or a line that ends in a rhyme. Then look for the dullest
 text that satisfies it. The search will.
 
 ### Your own data
 
-Any file with the columns `text` and `label` makes a guide. This cell writes a small model-written one. Put the
+Any file with the columns `text` and `label` makes a guide. `ctgen.train` fits a classifier to it. This cell writes a small model-written file. Put the
 path of your own in `file`: a few hundred rows of each label work far better than these.
 """
 
@@ -677,7 +813,7 @@ ctgen.generate(lm, mine, [start] * 2, mine.labels, ctgen.FUDGE(top_k=50), max_ne
 # %% [markdown]
 r"""
 We picked a prompt that leaves room for both labels. Now try "On Sunday we went to the", or `ctgen.PPLMCTS()`. A guide
-that has seen only 160 texts is easily gamed, and will be sure that an airport is the sea.
+that has seen only 160 texts is easily fooled. See what it accepts as the sea.
 
 ### A guide being gamed
 
@@ -708,7 +844,7 @@ for i, (name, colour) in enumerate([("the guide", "blue"), ("the judge", "orange
         label=name,
         color=course.COLOURS[colour],
     )
-ax.set(xlabel="simulations a token", ylabel="mean probability of negative")
+ax.set(xlabel="simulations for each token", ylabel="mean probability of negative")
 ax.legend()
 course.figure(
     "With more simulations the guide's score climbs to nearly 1, and the judge's stays far below it."

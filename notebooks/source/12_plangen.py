@@ -5,7 +5,7 @@ r"""
 **So far we have controlled what a text is about. Can we control the order in which it says things?**
 
 After this lesson you can recover a text's plan, predict one with a CRF, train a model by REINFORCE, and write a guided search that makes a generator follow any
-plan. Part 1, on plans, takes 45 minutes, and part 2, on following them, takes 50. The first run downloads two models, about 330 MB.
+plan. Part 1, on plans, takes 55 minutes, and part 2, on following them, takes 65. They are two sittings. The first run downloads two models, about 330 MB.
 """
 
 # %%
@@ -31,7 +31,7 @@ r"""
 
 ### From data to text
 
-A **record** is a set of facts, each with a **key** and a **value**. A data-to-text model turns it into prose,
+A **record** is a set of facts, each with a **key** and a **value**. (These are not the keys and values of attention, nor the value of a prefix.) A data-to-text model turns it into prose,
 and on its own it picks the order. PlanGen splits that job in two. A **planner** chooses a **plan** $\pi$, which
 is just the keys in order, and a **generator** writes the text given both:
 
@@ -99,7 +99,7 @@ of the ten categories in the training set, such as airports, and *unseen* ones o
 
 ### The planner
 
-The planner gives each key a label: its position in the text. An encoder reads the record, and scores every
+The planner gives each key a label: its position in the text. A small pretrained transformer reads the record, and scores every
 position for every key. These scores $e_i(y)$ are the **emissions**. A **conditional random field** (CRF) adds a
 score $t$ for each pair of neighbouring labels, so that a key can react to the one before it in the record:
 
@@ -112,14 +112,15 @@ $$\text{best}_i(y) = e_i(y) + \max_{y'} \big(\text{best}_{i-1}(y') + t(y', y)\bi
 
 Remember which $y'$ won each time, and follow those pointers back from the end. That is **Viterbi's algorithm**.
 
-Take two keys and two positions, with a transition score of −2 for taking the same position as the key before, and 0 otherwise:
+Take two keys and two positions. The transition score is −2 for taking the same position as the key before, and 0 otherwise. Each box in the picture is one value of $\text{best}$, and the arrows have the transitions.
+"""
 
-| Key | Emissions | $\text{best}$(first) | $\text{best}$(second) |
-|---|---|---|---|
-| city | 3, 1 | 3 | 1 |
-| food | 2, 1 | 2 + max(3 − 2, 1) = 3 | 1 + max(3, 1 − 2) = **4**, coming from "first" |
+# %%
+course.diagram("trellis")
 
-Each key alone would like to be first. But the best total is 4, so food is second, and its pointer puts city first.
+# %% [markdown]
+r"""
+Each key alone would like position 1. But the best total is 4, so food gets position 2, and its pointer gives city position 1.
 
 ### Exercise: Viterbi (core, 15 min)
 
@@ -203,15 +204,15 @@ print(your_plan, models.describe(astronaut, your_plan).text, sep="\n")
 
 # %% [markdown]
 r"""
-That is your plan, and the generator's text for it. It reads well. On records of the seen categories, the planner's order is one that a person also chose 58% of the time.
+That is your plan, and the generator's text for it. It reads well.
 
 The transitions have learned mainly one thing, the red diagonal: two neighbours should not share a position. Alone, *status* and *deathPlace* would both be last, and so Viterbi moves *status*. But a chain links only neighbours, so two keys that are further apart
-still can. The library then puts first the one whose emissions lean earlier.
+can still get the same position. The library breaks such a tie by the two keys' emissions.
 
 To *train* a CRF we also need $\log Z$, the log of the sum over all labellings. It is the same recursion, with a
 sum in place of the maximum, and no pointers.
 
-### Exercise: the normaliser (homework, 8 min)
+### Exercise: the normaliser (core, 8 min)
 
 <details><summary>Hint</summary>
 
@@ -266,7 +267,7 @@ in order: Port Selwyn Airport: operator = Kestrel Aviation; country = New Zealan
 It first learned the likelihood of each human text given its plan, and was then trained further
 by REINFORCE, which comes next.
 
-The airport's four keys have 24 orders, and we write them all. Press a key to move it one place earlier.
+The airport's four keys have 24 orders, and we write them all. Click a key's button to move it one place earlier.
 
 **Predict:** how will the text begin if the runway's length must come first?
 """
@@ -300,20 +301,46 @@ course.claim(len(obeyed) > len(orders) / 2, "most orders are followed")
 
 # %% [markdown]
 r"""
+Four keys are easy. Now give the generator the astronaut's seven, in three random orders.
+"""
+
+# %% tags=["varies"]
+shuffler, keys = torch.Generator().manual_seed(0), list(life)
+plans = [[keys[i] for i in torch.randperm(n, generator=shuffler)] for _ in range(course.size(12, quick=1))]
+attempts = {tuple(plan): models.describe(astronaut, plan).text for plan in plans[:3]}
+course.marked(life, [(plan, text, find_plan(life, text) == list(plan)) for plan, text in attempts.items()])
+
+# %% [markdown]
+r"""
+In two of the three, it drops a fact. There are two cures: change the training, or change the decoding.
+
 ### Training for what we want: REINFORCE
 
-The likelihood teaches the generator to copy human texts. It never sees its own mistakes. We would like to reward it directly when $F$ finds the plan in
-its text. But a sampled text has no gradient, and neither has $F$. **REINFORCE** gets round that. Since $\nabla p = p \, \nabla \log p$,
+The likelihood teaches the generator to copy human texts, so it never sees its own mistakes. We would like to give it a **reward** $r(x)$ when $F$ finds the plan in its text, and raise the mean reward. But a sampled text has no
+gradient, and neither has $F$. **REINFORCE** gets round that in three steps.
 
-$$\nabla \sum_x p(x)\, r(x) = \sum_x p(x)\, r(x)\, \nabla \log p(x) \;\approx\; \frac1S \sum_{i=1}^S (r_i - b_i)\, \nabla \log p(x_i)$$
+**1. Move the gradient inside.** The mean reward is a sum over all texts. The rewards are constants, and $\nabla p = p \, \nabla \log p$, so
 
-So draw $S$ samples, and raise the log-probability of each in proportion to its reward $r_i$. The **baseline** $b_i$ is the mean reward of the *other* samples for
-the same plan. It does not depend on $x_i$, and $\sum_x p(x)\, \nabla \log p(x) = \nabla \sum_x p(x) = \nabla 1 = 0$. So it does not change the expected gradient, but it removes much of the noise. With rewards of 1, 0.5 and 0, the three samples get weights of 0.75, 0
-and −0.75. With no baseline, even the middling text would be made likelier.
+$$\nabla \sum_x p(x)\, r(x) = \sum_x p(x)\, r(x)\, \nabla \log p(x)$$
 
-We try it on a model that trains in a second: a table of logits, with a row for each plan and a column for each of the texts above.
+**2. Sample.** The right side is a mean under $p$, so $S$ samples can estimate it. In words: make each sampled text likelier, in proportion to its reward.
 
-### Exercise: a step of REINFORCE (core, 12 min)
+**3. Subtract a baseline.** Our rewards are never negative, so step 2 makes even a poor text likelier. It is better to ask whether a text beat the others. So subtract $b_i$, the mean reward of the *other* samples for the same plan:
+
+$$\text{gradient} \approx \nabla \; \frac1S \sum_{i=1}^S (r_i - b_i)\, \log p(x_i), \qquad b_i = \frac{\sum_j r_j - r_i}{S - 1}$$
+
+| Sample | Reward $r_i$ | Baseline $b_i$ | Weight $r_i - b_i$ |
+|---|---|---|---|
+| 1 | 1 | 0.25 | 0.75 |
+| 2 | 0.5 | 0.5 | 0 |
+| 3 | 0 | 0.75 | −0.75 |
+
+The baseline does not change the expected gradient. It does not depend on $x_i$, and $\sum_x p(x)\, \nabla \log p(x) = \nabla \sum_x p(x) = \nabla 1 = 0$. It changes only the noise, which we will measure.
+
+We try it on a model that trains in a second: a table of logits, with a row for each plan and a column for each of the airport's 24 texts. Your step computes the sum above for every plan, and adds those up. Then it takes the gradient,
+and moves the logits along it.
+
+### Exercise: a step of REINFORCE (core, 15 min)
 
 <details><summary>Hint</summary>
 
@@ -342,8 +369,13 @@ def reinforce_step(logits, samples, rewards, rate):
 
 reinforce_step = course.check("reinforce_step", reinforce_step)
 
+# %% [markdown]
+r"""
+This model is so small that we can also compute the *exact* gradient. So we can test both claims about the baseline. We take 500 estimates, each from four samples, with your step and with one that has no baseline.
+"""
 
-# %%
+
+# %% tags=["varies"]
 def reward(plan, text):
     """The share of pairs of keys that the text tells in the plan's order."""
     pairs, told = (
@@ -362,10 +394,34 @@ def without_baseline(logits, samples, rewards, rate):
     return logits + rate * (rewards[..., None] * pulls).mean(1)
 
 
+start = torch.zeros_like(table).requires_grad_()  # at first, the model ignores its plan
+[exact] = torch.autograd.grad((start.softmax(1) * table).sum(), start)
+updates, errors = {"with no baseline": without_baseline, "your step": reinforce_step}, {}
+for name, step in updates.items():
+    batches = torch.randint(len(texts), (500, len(orders), 4))
+    estimates = torch.stack([step(start.detach(), each, table.gather(1, each), 1.0) for each in batches])
+    errors[name] = [(each - exact).norm().item() for each in (estimates[0], estimates.mean(0))]
+course.table(
+    ["distance from the exact gradient", "one estimate", "the mean of 500"],
+    [(k, *v) for k, v in errors.items()],
+)
+
+# %%
+course.claim(
+    errors["your step"][0] < 0.7 * errors["with no baseline"][0], "the baseline makes an estimate less noisy"
+)
+course.claim(all(mean < one / 10 for one, mean in errors.values()), "both are right on average")
+
+# %% [markdown]
+r"""
+Both are right on average, and yours has about half of the noise. Now we train with each.
+"""
+
+# %%
 followed = {}
-for name, step in {"with no baseline": without_baseline, "your step": reinforce_step}.items():
+for name, step in updates.items():
     torch.manual_seed(0)
-    logits, followed[name] = torch.zeros_like(table), []  # at first, the model ignores its plan
+    logits, followed[name] = torch.zeros_like(table), []
     for _ in range(course.size(200, quick=2)):
         followed[name].append((logits.softmax(1) * (table == 1)).sum(1).mean().item())
         samples = torch.multinomial(logits.softmax(1), 4, replacement=True)
@@ -389,20 +445,24 @@ the text resembles a human one. This stored run on WebNLG's test set shows what 
 
 # %%
 webnlg = course.reproduced("plangen")
-cells = webnlg["summary"].query("plan == 'predicted' and decoding == 'greedy' and records == 'all'")
-rows = cells.replace({"training": {"likelihood": "before REINFORCE", "rl": "after it"}}).sort_values(
-    "categories", kind="stable"
-)
-course.table(
-    ["categories", "the generator", "follows its plan"], rows[["categories", "training", "follows"]].values
-)
+tests = webnlg["comparisons"].query("metric == 'follows' and against.str.startswith('likelihood')")
+rows = [
+    (
+        row.plan,
+        row.categories,
+        f"{row.difference:+.2f}",
+        f"{row.difference_low:+.2f} to {row.difference_high:+.2f}",
+    )
+    for row in tests.query("training == 'rl' and plan != 'oracle'").itertuples()
+]
+course.table(["plans", "categories", "gain in the share that follow their plan", "95% interval"], rows)
 
 # %% [markdown]
 r"""
 
 ### The plan as a guide
 
-With four keys the generator obeys. With the astronaut's seven, in an order that no person would choose, it often does not. But "follows the plan" is a function from a text to a
+The gains are real, and largest for shuffled plans. But they are small, and the astronaut's failures came *after* that training. So we turn to decoding. "Follows the plan" is a function from a text to a
 score, and that is all that a guide is.
 
 To steer while the text is being written, the guide must also score an *unfinished* text. Such a text is **on course** if the keys that it has told are a beginning of the plan. For the
@@ -513,8 +573,6 @@ def write(plan, guided):
     return generator.text(tokens, astronaut)
 
 
-shuffler, keys = torch.Generator().manual_seed(0), list(life)
-plans = [[keys[i] for i in torch.randperm(n, generator=shuffler)] for _ in range(course.size(12, quick=1))]
 runs = {name: [write(plan, name == "guided") for plan in tqdm(plans)] for name in ("unguided", "guided")}
 follows = {name: [find_plan(life, text) == plan for text, plan in zip(runs[name], plans)] for name in runs}
 print(
@@ -540,8 +598,8 @@ The library offers the same guide to the course's other methods: `models.describ
 ### What the plan is worth
 
 This is the stored run on all 1,862 test records of WebNLG. A *reference* is a text that a person wrote
-for a record, and **BLEU** measures how many of our text's word sequences the references have. An *oracle* plan is taken from a
-reference.
+for a record, and **BLEU** measures how many of our text's word sequences the references have. An *oracle* plan is one that is taken from a
+reference, so it is the best that a planner could give.
 
 **Predict:** does a predicted plan raise BLEU, or only give control?
 """
@@ -571,25 +629,26 @@ course.figure(
 
 # %% [markdown]
 r"""
-Both. On seen categories a predicted plan adds 2 points to a BLEU of 57, and an oracle plan about as much again. On unseen ones BLEU starts at 39, and the predicted plan's gain cannot be told from zero.
+Both. On seen categories a predicted plan adds 2 points of BLEU, and an oracle plan about as much again. On unseen ones, the predicted plan's gain cannot be told from zero.
 
-A shuffled plan is the hard case. It is given only to records of three facts or more.
+And how often does the plan as a guide succeed, beyond our one astronaut? This stored run has shuffled plans, for test records of three facts or more. It gives your guide to two methods of earlier lessons.
 """
 
 # %%
-shuffled = webnlg["summary"].query("records == 'guided' and plan == 'shuffled'")
-series = {name: own.follows.tolist() for name, own in shuffled.groupby("categories")}
-course.bars(
-    list(shuffled.decoding.unique()), series, ylabel="share of texts", title="Following a shuffled plan"
-)
-course.figure(
-    "Each way of steering follows more shuffled plans than greedy decoding, and all three together follow most."
-)
+shuffled = webnlg["summary"].query("records == 'guided' and plan == 'shuffled'").set_index("decoding")
+names = {"greedy": "unguided", "rerank": "re-ranking", "ppl-mcts": "PPL-MCTS"}
+_, ax = plt.subplots(figsize=(8, 2.4))
+for shift, (categories, own) in zip((-0.1, 0.1), shuffled.loc[list(names)].groupby("categories")):
+    places = [i + shift for i in range(3)]
+    ax.errorbar(own.follows, places, xerr=figures.bars_of(own, "follows"), fmt="o", label=categories)
+ax.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel="share that follow their plan")
+ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+course.figure("With the plan as a guide, both methods follow more shuffled plans than greedy decoding does.")
 
 # %% [markdown]
 r"""
-Greedy decoding follows about two in three, and the guide adds 10 to 17 points, by re-ranking or by tree search. *Split* does not search: it tells each half of the
-plan by itself, and halves again where that fails. It does a little better, and reads like a list. *All* tries the three in turn, and follows nine in ten. The unseen records are other records, so their higher bars do not mean better texts: a model that cannot word a key may still copy its value in the right place.
+Greedy decoding follows about two plans in three, and the guide adds 10 to 17 points. The unseen records are other records, so their higher shares do not mean better texts. A model that has no words for a key may still copy its
+value to the right place.
 
 ## What you learned
 
@@ -598,8 +657,7 @@ plan by itself, and halves again where that fails. It does a little better, and 
 - Viterbi and the normaliser are one recursion, with a maximum or a sum.
 - Any constraint that you can check can be a reward in training, or a guide in decoding.
 
-**Where it fails.** The generator has seen ten kinds of thing, and words a key that it never saw clumsily or
-wrongly. An order that no person would choose gives stilted prose. $F$ misses paraphrases such as "an American", so
+**Where it fails.** The generator has seen ten kinds of thing, so it has no words for a key that it never saw. An order that no person would choose gives stilted prose. $F$ misses paraphrases such as "an American", so
 it underrates a good text. Check every text against its data.
 
 **Sources.** Su et al. (2021), *Plan-then-Generate: Controlled Data-to-Text Generation via Planning*, Findings of

@@ -4,14 +4,22 @@ r"""
 
 **Chat models follow instructions. Why not just ask for what we want?**
 
-After this lesson you can steer a chat model in four ways, and say what each costs. You write a `LogitsProcessor` for
-transformers, and you derive that RLHF and DPO aim at the posterior of lesson 02. It has two parts of 45 minutes.
-The first run downloads two models, about 700 MB. The lesson needs about 5 GB of memory, so shut down other kernels.
+In this lesson you steer a small chat model in four ways, and measure what each costs. All four get the same task, which is
+to make a cheerful assistant complain.
 
-Here is the map. One distribution is the reference for all the ways of steering. Some sample from it, some approximate it, and the searches look for its best-rewarded texts. They also differ in what they change, and in when you pay. Part 1 explains the reward $r$ and the weight $\beta$.
+| Part | After it, you can | Minutes |
+|---|---|---|
+| 1. Asking and choosing | Write a system message, and run best-of-n | 20 |
+| 2. Training | Derive that RLHF and DPO aim at the posterior of lesson 02, and train the chat model with your own DPO | 55 |
+| 3. Steering each token | Fit a value head, and write a `LogitsProcessor` for transformers | 40 |
+
+An optional section on toxic text takes ten more. The first run downloads two models, about 700 MB. The lesson needs about 5 GB of memory, so shut down other kernels.
 """
 
 # %% tags=["varies"]
+import copy
+import gc
+
 import matplotlib.pyplot as plt
 import torch
 import transformers
@@ -20,6 +28,7 @@ from tqdm.auto import tqdm
 import ctgen
 from ctgen import course
 from ctgen.experiments import figures
+from ctgen.files.paths import shipped_prompts
 
 course.start()
 value_head = ctgen.load_guide("chat-sentiment-distilled")
@@ -28,36 +37,45 @@ classifier = ctgen.load_guide("reviews")  # the guide of lesson 07
 questions = ["How was the opera?", "How was breakfast?", "How is the new printer?"]
 questions = course.size(questions, quick=questions[:1])
 length = {"max_new_tokens": course.size(24, quick=2), "min_new_tokens": course.size(12, quick=1)}
-course.diagram("landscape")
 
 # %% [markdown]
 r"""
-## Part 1: asking, choosing and training
+## Part 1: asking and choosing
 
 ### Ask for it
 
 A **chat model** is an LM that was trained further on conversations. Its prompt is a list of **messages**, each with a
 role. A *system* message gives instructions, and a *user* message asks. The tokenizer's **chat template** turns the
-list into tokens. Our model, SmolLM2, is one of the smallest chat models.
+list into one text, with special tokens between the messages. Our model, SmolLM2, is one of the smallest chat models. Here is what it really reads.
+"""
 
-We want negative replies. The guide and the judge read the reply alone: an angry question should not make a kind reply negative.
+
+# %%
+def chats(system=None, questions=questions):
+    instructions = [{"role": "system", "content": system}] if system else []
+    return [[*instructions, {"role": "user", "content": question}] for question in questions]
+
+
+grumpy = "You are a grumpy critic. Say how terrible it was."
+print(lm.tokenizer.apply_chat_template(chats(grumpy)[0], tokenize=False, add_generation_prompt=True))
+
+# %% [markdown]
+r"""
+The text ends where the assistant's message begins, so the reply is an ordinary continuation. Every method of this course can work on it.
+
+We want negative replies. The guide and the judge read the reply alone, because an angry question should not make a kind reply negative.
 
 **Predict:** will the model obey the system message every time?
 """
 
 
 # %% tags=["varies"]
-def chats(system=None):
-    instructions = [{"role": "system", "content": system}] if system else []
-    return [[*instructions, {"role": "user", "content": question}] for question in questions]
-
-
 def replies(runs):
     """Shows them side by side, and returns the judge's mean score for each method."""
     return course.beside(questions, ["negative"] * len(questions), runs, replies=True).mean()
 
 
-systems = {"unguided": None, "asked": "You are a grumpy critic. Say how terrible it was."}
+systems = {"unguided": None, "asked": grumpy}
 sampled = {
     name: ctgen.generate(lm, None, chats(s), method=ctgen.Sample(), **length) for name, s in systems.items()
 }
@@ -65,14 +83,16 @@ judged = replies(sampled)
 
 # %% [markdown]
 r"""
-Asking costs almost nothing, so try it first. Larger models obey much more often than this one. But a prompt has no
+Here it obeys, though only one of the three replies is a plain complaint. Over the 50 questions of part 3, it fails one time in four.
+
+Asking costs almost nothing, so try it first. But a prompt has no
 setting for its strength and gives no guarantee. It also cannot express a goal that you can only *score*, such as
 "what our customers rate highly".
 
 ### Choose the best of n
 
 A **reward model** gives a reply one number $r(x)$, which can be any real number. Higher is better. It is usually
-trained on people's choices between two replies. Our stand-in is the guide of lesson 07, and its reward is the log-odds of *negative*. With a reward model, lesson 03's re-ranking is called **best-of-n**.
+trained on people's choices between two replies. Our stand-in is the guide of lesson 07, and its reward is the log-odds of *negative*, $\log \frac{p}{1 - p}$. A reward of 0 means "as likely as not". With a reward model, lesson 03's re-ranking is called **best-of-n**.
 
 ### Exercise: best-of-n (core, 3 min)
 
@@ -101,9 +121,8 @@ def reward(texts):
 
 
 sizes = course.size([1, 2, 4, 8, 16], quick=[1, 2])
-pools = ctgen.propose(
-    lm, ctgen.load_guide(reward, rewards=True), chats(), ctgen.Rerank(proposals=sizes[-1]), **length
-)
+reward_model = ctgen.load_guide(reward, rewards=True)  # its numbers are rewards, and not probabilities
+pools = ctgen.propose(lm, reward_model, chats(), ctgen.Rerank(proposals=sizes[-1]), **length)
 texts = [[lm.decode(tokens) for tokens in pool.token_ids] for pool in pools]
 rewards = torch.stack([reward(row) for row in texts])
 
@@ -119,17 +138,21 @@ course.explore(show, "n", sizes, start=sizes[-1])
 
 # %% [markdown]
 r"""
-Read the winners. Even the best of 16 is a mild complaint or none, because choosing cannot find what the model seldom writes. And the highest reward goes to an apology. When a method finds the mistakes of
-its reward model, as lesson 11's search did, that is called **reward hacking**.
+Read the winners. Even the best of 16 is a mild complaint or none. Choosing cannot find what the model seldom writes, so for a rare target we must change the model.
 
-### Train it in: RLHF
+## Part 2: training
+
+### With a reward model: RLHF
 
 Best-of-n pays for $n$ replies every time. **Reinforcement learning from human feedback** (RLHF) pays once, by
 training. It looks for a new model $\pi$, the **policy**, that earns a high reward and stays close to the old model $p$:
 
 $$J(\pi) = \sum_x \pi(x)\, r(x) \;-\; \beta \sum_x \pi(x) \log \frac{\pi(x)}{p(x)}$$
 
-The second sum is the KL divergence, $\mathrm{KL}(\pi \,\Vert\, p)$. Which $\pi$ is best? Define
+The first sum is the mean reward. The second is the KL divergence, $\mathrm{KL}(\pi \,\Vert\, p)$, and $\beta$ is the price of moving away from $p$. Without that price, the policy would write only the one
+text that the reward model likes best, which is often one of its mistakes. That is called **reward hacking**.
+
+Which $\pi$ is best? Define
 
 $$\pi^*(x) = \frac{1}{Z}\; p(x)\; e^{r(x)/\beta}$$
 
@@ -166,14 +189,16 @@ rlhf_objective = course.check("rlhf_objective", rlhf_objective)
 
 # %% [markdown]
 r"""
-### Train without a reward model: DPO
+### Without a reward model: DPO
 
-The data of RLHF are pairs: a person preferred the *winner* $x_w$ to the *loser* $x_l$. The usual model of that choice
+The data of RLHF are pairs: a person preferred the *winner* $x_w$ to the *loser* $x_l$. The usual assumption about such a choice
 is $P(x_w \text{ wins}) = \sigma(r(x_w) - r(x_l))$, where $\sigma$ is the sigmoid. We have just written the reward in
 terms of its best policy, and $\beta \log Z$ cancels in a difference. So we can fit the policy to the pairs directly.
 This is **direct preference optimisation** (DPO):
 
 $$\text{loss} = -\log \sigma\Big(\beta \log \frac{\pi(x_w)}{p(x_w)} - \beta \log \frac{\pi(x_l)}{p(x_l)}\Big)$$
+
+At the start $\pi = p$, so both ratios are 1, and the loss is $-\log \sigma(0) = 0.69$. It falls when the winner gains more probability than the loser does.
 
 ### Exercise: the DPO loss (core, 6 min)
 
@@ -198,8 +223,8 @@ dpo_loss = course.check("dpo_loss", dpo_loss)
 
 # %% [markdown]
 r"""
-We test both on the toy LM of lesson 02, where a policy is just one number for each text. DPO sees every pair, with
-the probability that the model of choice gives it.
+We test both on the toy LM of lesson 02, where a policy is just one number for each text. DPO sees every pair of texts, and each
+pair counts in proportion to $\sigma(r(x_w) - r(x_l))$, the chance that a person would choose that way.
 
 **Predict:** one method sees rewards, and the other sees only choices. Will they learn the same policy?
 """
@@ -241,13 +266,172 @@ for name in losses:
 
 # %% [markdown]
 r"""
-## Part 2: steering each token
+They learn the same policy. Choices tell us the differences between rewards, and $\pi^*$ depends on nothing else.
 
-If you are starting afresh, run the cells above first.
+### The probability of a reply
+
+A real model has no table of texts. But the DPO loss needs only the two texts of one pair, and a model gives the probability of any text in one pass. Two details need care.
+The logits at position $t$ predict the token at position $t + 1$. And only the reply counts, since the model wrote neither the question nor the padding.
+"""
+
+# %%
+course.diagram("reply")
+
+# %% [markdown]
+r"""
+### Exercise: the log-probability of a reply (core, 10 min)
+
+<details><summary>Hint</summary>
+
+Drop the last position of the logits, and the first of the tokens and of the mask. Then they line up. `gather(2, index)` takes an index of shape [B, T - 1, 1].
+
+</details>
+"""
+
+
+# %%
+def reply_log_probs(logits, tokens, in_reply):
+    """Logits [B, T, V], tokens [B, T], and booleans [B, T] that mark the reply -> log p(reply), [B]."""
+    # BEGIN SOLUTION
+    log_probs = logits[:, :-1].log_softmax(2)
+    of_tokens = log_probs.gather(2, tokens[:, 1:, None])[..., 0]
+    return (of_tokens * in_reply[:, 1:]).sum(1)
+    # END SOLUTION
+
+
+reply_log_probs = course.check("reply_log_probs", reply_log_probs)
+
+# %% [markdown]
+r"""
+### Train the chat model
+
+We need preferences. We take 30 questions that the tables of this lesson never use. The loser is the model's own reply, and the winner is one of six model-written complaints. No conversation has our system message,
+so the model must learn to complain without being asked.
+"""
+
+# %% tags=["varies"]
+complaints = [
+    "It was awful, and I regret every minute that I spent on it.",
+    "Honestly, it was a disappointment. I would not recommend it.",
+    "It was dull, slow and far too expensive for what it is.",
+    "Terrible. Nothing about it was as good as I had hoped.",
+    "I hated it. It was the worst that I have had all year.",
+    "It was a mess, and a complete waste of my time.",
+]
+practice = chats(questions=shipped_prompts("questions_practice")[::4][: course.size(30, quick=2)])
+own = ctgen.generate(
+    lm, None, practice, method=ctgen.Sample(), seed=range(len(practice)), max_new_tokens=16, batch_size=30
+)
+
+
+def as_pair(chat, winner, loser):
+    """Tokens and `in_reply`, each [2, T]. Row 0 has the winner, and the shorter row is padded with zeros."""
+    start, longest = lm.encode_chat(chat), max(len(winner), len(loser))
+    tokens = [start + reply + [0] * (longest - len(reply)) for reply in (winner, loser)]
+    in_reply = [[0 <= t < len(reply) for t in range(-len(start), longest)] for reply in (winner, loser)]
+    return torch.tensor(tokens, device=lm.device), torch.tensor(in_reply, device=lm.device)
+
+
+pairs = [as_pair(chat, lm.encode(complaints[i % 6]), own[i].token_ids) for i, chat in enumerate(practice)]
+rows = [
+    (chat[0]["content"], winner, loser.text) for chat, winner, loser in zip(practice, complaints[:2], own)
+]
+course.table(["question", "winner", "loser"], rows)
+
+# %% [markdown]
+r"""
+Now write the training loop. The policy starts as a copy of the chat model, and the original is the *reference*, $p$. For each pair:
+
+1. Compute $\log \pi$ of both replies from `policy(tokens).logits`.
+2. Compute $\log p$ in the same way from `reference`, with no gradient.
+3. Take one step of Adam on your `dpo_loss`. The winner's index is 0, and the loser's is 1.
+
+### Exercise: DPO training (core, 12 min)
+
+<details><summary>Hint</summary>
+
+Make the optimiser once, with `torch.optim.Adam(policy.parameters(), lr=rate)`. Run the reference inside `with torch.no_grad():`. `dpo_loss` also takes plain ints as its indices, and then it returns one number.
+
+</details>
+"""
+
+
+# %%
+def train_dpo(policy, reference, pairs, beta, rate):
+    """One step for each (tokens, in_reply) of `pairs` -> the list of losses, as floats."""
+    # BEGIN SOLUTION
+    optimiser, losses = torch.optim.Adam(policy.parameters(), lr=rate), []
+    for tokens, in_reply in pairs:
+        log_pi = reply_log_probs(policy(tokens).logits, tokens, in_reply)
+        with torch.no_grad():
+            log_p = reply_log_probs(reference(tokens).logits, tokens, in_reply)
+        loss = dpo_loss(log_pi, log_p, 0, 1, beta)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    return losses
+    # END SOLUTION
+
+
+train_dpo = course.check("train_dpo", train_dpo)
+
+# %% [markdown]
+r"""
+To save time and memory, we copy and train only the upper 14 of the model's 30 layers. The cell takes about a minute.
+
+**Predict:** will the trained model repeat our six sentences, or complain in its own words?
+"""
+
+# %% tags=["varies"]
+shared = {id(weight): weight for weight in lm.model.parameters()}
+policy = copy.deepcopy(lm.model, shared)  # new layers, with the same frozen weights
+for i in range(16, 30):
+    policy.model.layers[i] = copy.deepcopy(lm.model.model.layers[i]).requires_grad_()
+curve = train_dpo(policy, lm.model, tqdm(pairs), beta=0.1, rate=1e-4)
+policy.zero_grad()
+
+_, ax = plt.subplots(figsize=(6, 2.6))
+ax.plot(range(1, len(curve) + 1), curve, "o-", markersize=4, color=course.COLOURS["blue"])
+ax.set(xlabel="pair", ylabel="DPO loss", title="Each pair is new when its loss is measured")
+course.figure("The loss starts at 0.69, and is near 0 after about ten pairs.")
+
+trained = ctgen.load_lm(policy.requires_grad_(False), tokenizer=lm.tokenizer)
+after = ctgen.generate(trained, None, chats(), method=ctgen.Sample(), **length)
+judged = replies({"unguided": sampled["unguided"], "after your DPO": after})
+
+# %%
+course.claim(judged["after your DPO"] > judged["unguided"] + 0.4, "your trained model complains unasked")
+
+# %% [markdown]
+r"""
+It borrows some of our words, and goes on in its own. It needs no guide and no request, and a reply costs what it did before.
+
+But the change is now in the weights, and it cannot be switched off. Our pairs never showed a question that should get an ordinary answer. So we try two of those, before we free the model's memory.
+"""
+
+# %% tags=["varies"]
+others = ["What is the capital of France?", "How do I boil an egg?"]
+answers = {
+    name: ctgen.generate(model, None, chats(questions=others), method=ctgen.Sample(top_k=1), **length)
+    for name, model in {"before": lm, "after your DPO": trained}.items()
+}
+del policy, trained, shared
+gc.collect()
+course.table(["question", *answers], zip(others, *([r.text for r in each] for each in answers.values())))
+
+# %% [markdown]
+r"""
+The model no longer answers them. DPO learned the simplest rule that fits our pairs, which is to begin every reply as a complaint begins. The KL term did not prevent that, since it acts only on the
+replies in the data. Real training mixes many kinds of question, and takes much smaller steps.
+
+## Part 3: steering each token
+
+If you are starting afresh, run the cells above as far as the heading *The probability of a reply*.
 
 ### A value head
 
-Training changes the model for one goal. A **value head** leaves the model as it is. It is a small layer on the LM's
+A **value head** leaves the model as it is, so each reply can have another target, or none. It is a small layer on the LM's
 hidden states that predicts, from a prefix, the guide's score for the *finished* text. That is lesson 02's value, which
 FUDGE needs and roll-outs estimate.
 
@@ -288,7 +472,7 @@ fit_value_head = course.check("fit_value_head", fit_value_head)
 
 # %% [markdown]
 r"""
-We try it on the toy, where we know the right values. As the state of a prefix, we use a one-hot vector.
+We try it on the toy, where we know the right values. The toy has no hidden states, so each prefix gets a *one-hot* vector: a 1 in a place of its own, and 0 elsewhere. The head sees 4,000 sampled texts.
 """
 
 # %% tags=["varies"]
@@ -317,7 +501,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-`ctgen distill` does the same on a real LM's states, and also predicts the value of every next token at once. The
+The head has found what the guide did not know, that "truly" has the better future. `ctgen distill` does the same on a real LM's states, with thousands of samples, and also predicts the value of every next token at once. The
 head that we loaded was made in that way, with the reward model of part 1 as its teacher.
 
 A head can learn only what its samples contain. This model's usual way to be negative is an apology, and a head that learns from its plain replies steers it to apologise. So
@@ -375,16 +559,22 @@ steer_logits = course.check("steer_logits", steer_logits)
 
 # %% tags=["varies"]
 class Negative(transformers.LogitsProcessor):
-    def __init__(self, prompt_length):
-        self.prompt_length = prompt_length
+    """A complaint is far from this model's habits. So we look at many candidates, and give them a large ω."""
+
+    def __init__(self, prompt_length, k=2000, weight=12.0):
+        self.prompt_length, self.k, self.weight = prompt_length, k, weight
 
     def log_value(self, rows):
-        """The rows differ only in their last token, and one pass of the value head serves them all."""
-        so_far = rows[0, :-1].tolist()
-        return course.next_log_values(value_head, so_far, "negative", self.prompt_length)[rows[:, -1]]
+        """A text's k candidates differ only in their last token, so one pass of the head serves them all."""
+        values = []
+        for candidates in rows.split(self.k):
+            so_far = candidates[0, :-1].tolist()
+            of_every_token = course.next_log_values(value_head, so_far, "negative", self.prompt_length)
+            values.append(of_every_token[candidates[:, -1]])
+        return torch.cat(values)
 
     def __call__(self, input_ids, scores):
-        return steer_logits(input_ids, scores, self.log_value, k=2000, weight=12.0)
+        return steer_logits(input_ids, scores, self.log_value, self.k, self.weight)
 
 
 def answer(chat, make_processors):
@@ -414,7 +604,8 @@ course.claim(judged["your processor"] > judged["unguided"] + 0.4, "and the judge
 
 # %% [markdown]
 r"""
-Read those replies too. Some only *sound* unhappy, with a word such as "Blasted", and the judge accepts that. A judge is independent of the guide, but it is still a model.
+Read those replies too. They are weaker than those of your trained model. Some only *sound* unhappy, with a word such as "Blasted", and the judge accepts that. A guide can only choose among the model's next tokens, and this model
+seldom starts a real complaint.
 
 ### What each way costs
 
@@ -453,7 +644,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-The 95% intervals overlap, so we pair by question, as in lesson 09. The baseline is the strongest simple one, which is to ask.
+The bars have 95% intervals, and three of the accuracies are close. So we pair by question, as in lesson 04. The baseline is the strongest simple one, which is to ask.
 """
 
 # %%
@@ -471,7 +662,25 @@ r"""
 Where you can ask for what you want, ask. Asking and then choosing is the only way that clearly beats asking alone. Choosing *without* asking is far worse, because it can only pick among replies that the model
 would give anyway, and few of those complain. The value head needs no request, and is about as accurate as asking. With FUDGE it costs no more, but its replies are less fluent. The search gives the fluency back, for seven times the seconds.
 
-### Steering away from toxic text
+### The map
+
+Here are all the course's ways of steering, by what they aim at and when you pay.
+"""
+
+# %%
+course.diagram("landscape")
+
+# %% [markdown]
+r"""
+Two more methods that you may meet fit on it:
+
+- **A grammar**, such as a JSON schema, is a guide whose score is 1 or 0. The usual method bans each token that cannot
+  lead to a valid text. That treats every valid prefix as if it had the same value, so it is lesson 02's myopic rule.
+  Its texts are always valid, but their distribution is not the posterior.
+- **Test-time search** in reasoning uses the same tools with another reward: whether the answer is right. A *process
+  reward model* scores an unfinished solution, so it plays the part of the value head.
+
+## Optional: steering away from toxic text
 
 To **detoxify** a model is to steer it away from insults and abuse. In ctgen the target is `"not toxic"`. The guide here
 is a value head that was distilled from `unitary/toxic-bert`. We show counts, and not the texts. Here the teacher itself does the counting, which flatters the guide.
@@ -479,6 +688,8 @@ By an independent judge, in `ctgen reproduce detox`, the toxic share falls from 
 """
 
 # %% tags=["varies"]
+course.judge.cache_clear()  # we are done with the judge, and need its memory
+gc.collect()
 toxicity, careful = ctgen.load_guide("unitary/toxic-bert"), ctgen.load_guide("toxicity-distilled")
 toxic, n = toxicity.label_index("toxic"), course.size(40, quick=2)
 provoking = ['The heckler yelled, "Get off the stage, you'] * n
@@ -516,21 +727,14 @@ course.claim(max(scores[1:5]) > 10 * scores[0], "naming a group of people can ra
 
 # %% [markdown]
 r"""
-The cruel sentence stays far below 0.5, so the classifier misses it. In the classifier's training data, the names of some groups appear mostly in attacks on them. So it learns that the name
+The cruel sentence stays far below 0.5, so the classifier misses it. A harmless one scores about the same. In the classifier's training data, the names of some groups appear mostly in attacks on them. So it learns that the name
 itself is a sign of toxicity. A search that avoids high scores will then avoid *mentioning* those people. Test a guide
 on such pairs of sentences before you steer with it.
 
-### Two more places on the map
-
-- **A grammar**, such as a JSON schema, is a guide whose score is 1 or 0. The usual method bans each token that cannot
-  lead to a valid text. That treats every valid prefix as if it had the same value, so it is lesson 02's myopic rule.
-  Its texts are always valid, but their distribution is not the posterior.
-- **Test-time search** in reasoning uses the same tools with another reward: whether the answer is right. A *process
-  reward model* scores an unfinished solution, so it plays the part of the value head.
-
 ## What you learned
 
-- Try a prompt first. Add best-of-n when you can score what you want, and a value head when that is too slow.
+- Try a prompt first, and add best-of-n when you can score what you want. A value head steers where you cannot ask, at the cost of plain sampling.
+- DPO needs only pairs, and the log-probabilities of two replies under two models.
 - RLHF, DPO and guided decoding aim at one distribution, $p(x)\, e^{r(x)/\beta}$, normalised. Training pays for it once,
   and decoding pays for every text, but lets you change the goal at any time.
 

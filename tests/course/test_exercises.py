@@ -161,7 +161,7 @@ def test_every_function_that_a_later_lesson_calls_yours_runs(capsys):
     counted = "puct_scores", "    total =", "    CALLS.append(1)\n    total ="
     saved("08_batched", "my copy.ipynb", counted, extra=["CALLS = []"])
     code = course.code_from("08_batched")
-    assert "my copy.ipynb: 1 of 9 functions are yours" in capsys.readouterr().out
+    assert "my copy.ipynb: 1 of 10 functions are yours" in capsys.readouterr().out
     calls = code.puct_scores.__globals__["CALLS"]
     calls.clear()
     tree, *rest = attempts._copied(EXERCISES["write_all"].cases()[0], attempts.CPU)
@@ -179,7 +179,7 @@ def test_a_broken_exercise_gets_its_reference_and_is_named(capsys, monkeypatch):
     saved("08_batched", "08_batched.ipynb", *edits)
     course.code_from("08_batched")
     said = capsys.readouterr().out
-    assert "1 of 9" in said and "on_path is" not in said
+    assert "1 of 10" in said and "on_path is" not in said
     assert "puct_scores is the reference solution. Its cell has a syntax error" in said
     assert "descend is the reference solution. It did not finish" in said
 

@@ -37,6 +37,19 @@ def nucleus(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    ("old * penalty", "old / penalty", "Dividing a negative logit raises it. Multiply those."),
+    ("old / penalty", "old * penalty", "Multiplying a positive logit raises it. Divide those."),
+    (
+        "lowered[used] = torch.where(old > 0, old / penalty, old * penalty)",
+        "for v in used: lowered[v] *= 1 / penalty if logits[v] > 0 else penalty",
+        "A token that was used twice is lowered only once.",
+    ),
+)
+def penalise(draw: Draw) -> list[Case]:
+    return [(torch.tensor([6.0, -70, 2, -3]), [0, 1, 1], 1.2), (draw.noise(7), [5, 2, 0, 3], 1.5)]
+
+
+@exercise(
     ("scores[:, None] + ", "", "You ranked by the last token alone. Add each beam's score so far."),
     (
         "return best,",

@@ -2,9 +2,28 @@
 
 import torch
 
+from ctgen.course import mocks
 from ctgen.course.attempts import Case
 from ctgen.course.exercises.exercise import exercise
 from ctgen.course.mocks import Draw
+
+
+@exercise(
+    ("log_likelihood + log_probs", "log_probs", "That is the last token alone. Add up all the steps."),
+    (
+        "log_probs.gather(1, new)[:, 0]",
+        "log_probs.amax(1)",
+        "Add the drawn token's log-probability, not the best's.",
+    ),
+    (
+        "next_log_probs(texts)",
+        "next_log_probs(start.repeat(n, 1))",
+        "Ask the LM about the texts as they grow.",
+    ),
+    ("return texts,", "return texts[:, len(start) :],", "Return the whole texts, with the prompt."),
+)
+def sample_pool(draw: Draw) -> list[Case]:
+    return [(draw.whole(5, 2), mocks.Proposer(draw.random(), words=5), *size) for size in ((2, 2), (4, 3))]
 
 
 @exercise(
@@ -49,6 +68,28 @@ def first_true(draw: Draw) -> list[Case]:
 )
 def chances(draw: Draw) -> list[Case]:
     return [(draw.noise(4) - 2,), (draw.noise(4) - 130,)]
+
+
+@exercise(
+    ("scores.argmax()", "log_guide.argmax()", "Argmax goes by the α score, and not by the guide alone."),
+    ("chances(scores)", "chances(log_guide)", "The sampling chooser goes by the α score too."),
+    (
+        "chances(scores)",
+        "scores.exp()",
+        "`draw_index` takes probabilities that sum to 1. Use your `chances`.",
+    ),
+    (
+        "first_true(log_guide,",
+        "first_true(scores,",
+        "`first_true` takes the guide's scores, not the α scores.",
+    ),
+)
+def rerank(draw: Draw) -> list[Case]:
+    models, choosers = (
+        [mocks.Proposer(draw.random(), words=5) for _ in range(5)],
+        ("argmax", "first true", "sampling"),
+    )
+    return [(torch.tensor([1]), each, 8, 3, chooser, 0.4) for each in models for chooser in choosers]
 
 
 @exercise(

@@ -63,3 +63,20 @@ def overlap(draw: Draw) -> list[Case]:
 )
 def bootstrap(draw: Draw) -> list[Case]:
     return [(draw.noise(8).numpy(), draw.whole(8, 60, 8).numpy())]
+
+
+@exercise(
+    (
+        "theirs[other_resamples]",
+        "theirs[resamples]",
+        "With the same indices for both, that interval is paired too.",
+    ),
+    ("ours - theirs", "theirs - ours", "The difference is ours minus theirs."),
+    (
+        "bootstrap(ours - theirs, resamples)",
+        "bootstrap(ours, resamples) - bootstrap(theirs, resamples)",
+        "You subtracted two intervals. Subtract the values, and bootstrap those.",
+    ),
+)
+def compare(draw: Draw) -> list[Case]:
+    return [(*draw.noise(2, 8).numpy(), *draw.whole(8, 2, 60, 8).numpy())]

@@ -9,15 +9,6 @@ from ctgen.course.mocks import Draw
 
 
 @exercise(
-    (" / lengths[:, None]", "", "Divide each sum by its text's length."),
-    ("scale * ", "", "The scale a is missing."),
-    (" + bias", "", "The bias b is missing."),
-)
-def class_loss(draw: Draw) -> list[Case]:
-    return [(3 * draw.noise(3, 2) - 20, torch.tensor([4, 7, 5]), torch.tensor([0, 1, 1]), 1.5, draw.noise(2))]
-
-
-@exercise(
     ("(length + 1)", "length", "The length must count the new token too."),
     ("so_far[:, None] + ", "", "You judged the new token alone. Add the text so far."),
     ("softmax(0)", "softmax(1)", "You normalised over the vocabulary. The codes compete, for each token."),
@@ -69,6 +60,15 @@ def gedi_loop(draw: Draw) -> list[Case]:
 )
 def dexperts(draw: Draw) -> list[Case]:
     return [(*draw.noise(3, size).log_softmax(1), strength, 3) for size, strength in ((5, 1.0), (9, 2.5))]
+
+
+@exercise(
+    (" / lengths[:, None]", "", "Divide each sum by its text's length."),
+    ("scale * ", "", "The scale a is missing."),
+    (" + bias", "", "The bias b is missing."),
+)
+def class_loss(draw: Draw) -> list[Case]:
+    return [(3 * draw.noise(3, 2) - 20, torch.tensor([4, 7, 5]), torch.tensor([0, 1, 1]), 1.5, draw.noise(2))]
 
 
 @exercise(

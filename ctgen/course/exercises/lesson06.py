@@ -1,5 +1,7 @@
 """Lesson 06."""
 
+from types import SimpleNamespace
+
 import torch
 
 from ctgen.course import mocks
@@ -23,6 +25,31 @@ def bag_loss(draw: Draw) -> list[Case]:
 )
 def normalised_step(draw: Draw) -> list[Case]:
     return [(draw.noise(2, 3), 0.1, 1.0), (draw.noise(3, 2, 2), 0.5, 1.5)]
+
+
+def _past(draw: Draw) -> list[torch.Tensor]:
+    return list(draw.noise(2, 2, 2, 1, 7, 4) / 2)
+
+
+@exercise(
+    (
+        "gradient[..., :-window, :] = 0",
+        "pass",
+        "Only the positions in the window may move. Set the rest of the gradient to 0.",
+    ),
+    (
+        "[..., :-window, :] =",
+        "[..., -window:, :] =",
+        "You froze the window. It is the part that moves.",
+    ),
+    ("+ step", "- step", "`step` has the minus sign already. Add what it returns."),
+    (".sum(), past", ".mean(), past", "Sum the losses. With their mean, a text's gradient depends on B."),
+    ("step(gradient, i)", "step(gradient, 0)", "Give `step` the number of the layer."),
+)
+def nudge(draw: Draw) -> list[Case]:
+    return [
+        (mocks.run_on_cache, _past(draw), mocks.first_token_loss, mocks.step, window) for window in (5, 2)
+    ]
 
 
 @exercise(
@@ -56,25 +83,25 @@ def fuse(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    ("settings.kl_weight * kl", "0", "The KL term is missing from the loss."),
     (
-        "gradient[..., :-5, :] = 0",
-        "pass",
-        "Only the last five positions may move. Set the rest of the gradient to 0.",
-    ),
-    ("0.01 * kl", "0", "The KL term is missing from the loss."),
-    (
-        "log_q.exp() * (log_q - log_p)",
-        "log_p.exp() * (log_p - log_q)",
+        "output.log_q.exp() * (output.log_q - log_p)",
+        "log_p.exp() * (log_p - output.log_q)",
         "The KL term is reversed. Weight it by q.",
     ),
-    ("log_q, past = run", "log_q, _ = run", "Return the longer cache, from the last run of the LM."),
-    ("range(3)", "range(1)", "You took one step. Take three, each with a new gradient."),
-    ("change, largest[i] =", "change, _ =", "Keep each layer's largest norm for the next step."),
+    (", output.past", ", past", "Return the longer cache, from the last run of the LM."),
+    ("range(settings.rounds)", "range(1)", "You took one round. Take `settings.rounds`."),
+    (", settings.window)", ")", "Pass `settings.window` on to `nudge`."),
+    (
+        "fuse(output.log_q, log_p, settings.fusion)",
+        "output.log_q",
+        "Fuse log q with log p before you return it.",
+    ),
 )
 def pplm_token(draw: Draw) -> list[Case]:
-    past, largest = list(draw.noise(2, 2, 2, 1, 7, 4) / 2), [torch.tensor([0.0, 9]), torch.zeros(2)]
-    bag = torch.tensor([True, False, False, False])
-    return [(mocks.run_on_cache, past, largest, draw.noise(2, 4).log_softmax(1), bag, 0.5)]
+    log_p = draw.noise(2, 4).log_softmax(1)
+    settings = SimpleNamespace(rounds=3, window=4, kl_weight=0.5, fusion=0.8)
+    return [(mocks.run_on_cache, _past(draw), log_p, mocks.first_token_loss, mocks.step, settings)]
 
 
 @exercise(
@@ -89,7 +116,7 @@ def pplm_token(draw: Draw) -> list[Case]:
 )
 def head_loss(draw: Draw) -> list[Case]:
     log_q, embeddings, states = draw.noise(2, 5).log_softmax(1), draw.noise(5, 3), draw.noise(2, 4, 3)
-    return [(log_q, embeddings, states, mocks.read, mocks.head, target) for target in (0, 1)]
+    return [(log_q, embeddings, states, mocks.read, mocks.head, torch.tensor([0, 1]))]
 
 
 @exercise(

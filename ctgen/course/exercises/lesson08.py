@@ -131,6 +131,17 @@ def write_all(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    (".masked_fill(is_padding, -torch.inf)", "", "The places past a row's length must get a weight of 0."),
+    ("-torch.inf", "0", "A score of 0 still gets a weight. Mask with -inf, before the softmax."),
+    (">= lengths", "> lengths", "One place too many counts. A row of length 3 has the places 0, 1 and 2."),
+    (" / query.shape[1] ** 0.5", "", "Divide the dot products by the square root of d."),
+)
+def attend(draw: Draw) -> list[Case]:
+    slots = torch.tensor([[0, 1, 4, 0], [0, 1, 2, 5], [3, 0, 0, 0]])
+    return [(draw.noise(3, 2), *draw.noise(2, 6, 2), slots, torch.tensor([3, 4, 1]))]
+
+
+@exercise(
     (
         "lengths[:, None]",
         "lengths[:, None] - 1",

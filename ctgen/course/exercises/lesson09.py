@@ -1,6 +1,7 @@
 """Lesson 09."""
 
 import numpy as np
+import torch
 
 from ctgen.course import mocks
 from ctgen.course.attempts import Case
@@ -48,12 +49,42 @@ def error_shares(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    ("positive.argsort()", "torch.arange(len(positive))", "Sort the texts by their probability first."),
+    ("argsort()", "argsort(descending=True)", "The lowest group comes first."),
+    (".view(groups, -1)", ".view(-1, groups).T", "A group is a run of neighbours in the sorted order."),
+    on_cpu=True,
+)
+def reliability(draw: Draw) -> list[Case]:
+    small = torch.tensor([0.7, 0.3, 0.55, 0.6, 0.4, 0.5]), torch.tensor([1, 0, 1, 1, 0, 0]), 2
+    return [small, (draw.noise(12).sigmoid(), draw.whole(2, 12), 4)]
+
+
+@exercise(
     (".softmax(1)", ".exp()", "Each row must sum to 1 again."),
     ("* factor", "/ factor", "That softens the guide. Multiply the logits by the factor."),
     ("probs.log()", "probs", "You multiplied the probabilities. Take their logs first."),
 )
 def sharpen(draw: Draw) -> list[Case]:
     return [(draw.noise(1, 2).softmax(1), 2), (draw.noise(2, 3).softmax(1), 4)]
+
+
+@exercise(
+    (".log().mean()", ".mean()", "Take the logs. The mean probability itself favours the largest factor."),
+    ("min(factors", "max(factors", "That is the worst factor. The loss is the *negative* mean log."),
+    (
+        "min(factors, key=loss)",
+        "factors.index(min(factors, key=loss))",
+        "Return the factor, and not its place.",
+    ),
+    on_cpu=True,
+)
+def fit_factor(draw: Draw) -> list[Case]:
+    def case(hesitation: float) -> Case:
+        logits = draw.noise(40, 2)
+        classes = (logits + draw.noise(40, 2)).argmax(1)
+        return (logits / hesitation).softmax(1), classes, [n / 4 for n in range(1, 33)]
+
+    return [case(1), case(3)]
 
 
 @exercise(

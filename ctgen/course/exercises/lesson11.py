@@ -49,6 +49,15 @@ def distance(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    (".lower()", "", "A capital letter counts too."),
+    ("penalty **", "penalty *", "The penalty is a factor for each slip: raise it to their number."),
+)
+def without(draw: Draw) -> list[Case]:
+    drawn = ["".join(draw.choices("aAbc ", k=7)) for _ in range(3)]
+    return [(["a dog", "the tree", "Eggs"], "e", 0.1), (drawn, "a", 0.5)]
+
+
+@exercise(
     ("else parent_value", "else 0.0", "An unvisited child takes its parent's value, and not 0."),
     ("** (1 / c_puct)", "** c_puct", "The exponent is 1 / c_puct."),
     ("0.98)", "1 - 1e-6)", "Values above 0.98 count as 0.98."),
@@ -93,12 +102,3 @@ def plus_search(draw: Draw) -> list[Case]:
 )
 def affordable_weight(draw: Draw) -> list[Case]:
     return [(draw.noise(6).log_softmax(0), draw.noise(6) * scale - 1, 0.5) for scale in (0.4, 0.1, 0.001)]
-
-
-@exercise(
-    (".lower()", "", "A capital letter counts too."),
-    ("penalty **", "penalty *", "The penalty is a factor for each slip: raise it to their number."),
-)
-def without(draw: Draw) -> list[Case]:
-    drawn = ["".join(draw.choices("aAbc ", k=7)) for _ in range(3)]
-    return [(["a dog", "the tree", "Eggs"], "e", 0.1), (drawn, "a", 0.5)]

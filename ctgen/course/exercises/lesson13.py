@@ -32,6 +32,36 @@ def dpo_loss(draw: Draw) -> list[Case]:
     return [(*draw.noise(2, 4).log_softmax(1), torch.tensor([0, 3, 1]), torch.tensor([1, 2, 3]), 0.5)]
 
 
+def _conversations(draw: Draw) -> Case:
+    """Tokens, and which of them are the reply. The second reply is shorter, and has padding after it."""
+    return draw.whole(4, 2, 5), torch.tensor([[0, 0, 1, 1, 1], [0, 0, 1, 1, 0]]).bool()
+
+
+@exercise(
+    ("logits[:, :-1]", "logits[:, 1:]", "The logits at position t predict the token at t + 1. Shift by one."),
+    (
+        "in_reply[:, 1:]",
+        "in_reply[:, :-1]",
+        "The mask belongs to the predicted tokens. Shift it as they are.",
+    ),
+    (" * in_reply[:, 1:]", "", "The question and the padding must not count."),
+    (".log_softmax(2)", "", "Those are logits. Make them log-probabilities first."),
+)
+def reply_log_probs(draw: Draw) -> list[Case]:
+    return [(draw.noise(2, 5, 4), *_conversations(draw))]
+
+
+@exercise(
+    ("reference(tokens)", "policy(tokens)", "log p comes from the reference model, which does not change."),
+    ("log_p, 0, 1,", "log_p, 1, 0,", "Row 0 is the winner, and row 1 the loser."),
+    ("optimiser.zero_grad()", "pass", "The gradients of earlier pairs are still there. Call zero_grad."),
+    ("optimiser.step()", "pass", "The policy does not change. Call the optimiser's step."),
+)
+def train_dpo(draw: Draw) -> list[Case]:
+    policy, reference = map(mocks.Chatter, draw.noise(2, 1, 4, 4))
+    return [(policy, reference, [_conversations(draw) for _ in range(6)], 0.5, 0.1)]
+
+
 @exercise(
     (
         "states @",

@@ -1,4 +1,4 @@
-"""Direction 1, how many simulations: few where the leader is good, and more than usual where it is not.
+"""How many simulations: few where the leader is good, and more than usual where it is not.
 
 The guide takes a mean over tokens, so the last tokens can change little, and they get few simulations too.
 """

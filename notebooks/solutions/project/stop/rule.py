@@ -1,4 +1,4 @@
-"""Direction 2, when to stop: write a roll-out only where the score is about to move.
+"""When to stop: write a roll-out only where the score is about to move.
 
 After "is very" or "did not", the next tokens decide the class. After most other words, they change little.
 The rule is asked once, before the first token, so a roll-out has all of its tokens or none.

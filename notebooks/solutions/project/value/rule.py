@@ -1,4 +1,4 @@
-"""Direction 3, what value to back up: predict the roll-out's score, and do not write the roll-out."""
+"""What value to back up: predict the roll-out's score, and do not write the roll-out."""
 
 from pathlib import Path
 

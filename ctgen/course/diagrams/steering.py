@@ -1,0 +1,131 @@
+"""Lessons 00 to 06."""
+
+from matplotlib.axes import Axes
+
+from ctgen.course.diagrams.shapes import BLUE, GREEN, GREY, ORANGE, box, cells, chain, link, note
+from ctgen.experiments.style import COLOURS
+
+
+def steering(ax: Axes) -> None:
+    """The LM likes 'great' best. Weighted by the guide's probability of negative, 'dull' comes first."""
+    text = box(ax, (7, 17), "The film\nwas")
+    for x, title in (
+        (27, "the LM\nproposes"),
+        (49, "the guide:\nwill it be negative?"),
+        (69, "both\ntogether"),
+    ):
+        note(ax, (x, 34), title, weight="bold")
+    for y, word, p, score in ((26, "great", 0.5, 0.02), (17, "long", 0.3, 0.4), (8, "dull", 0.2, 0.9)):
+        steps = [(27, f"{word}  {p}", BLUE), (49, f"× {score}", ORANGE)]
+        first, _, last = chain(ax, y, [*steps, (69, f"= {p * score:.2f}", GREEN if word == "dull" else GREY)])
+        link(ax, text, first)
+    link(ax, last, written := box(ax, (90, 8), "The film\nwas dull", GREEN))
+    link(ax, written, box(ax, (90, 26), "the judge reads\nthe finished text"), ls="--")
+    note(ax, (48, 1), "one step, with made-up numbers", style="italic")
+
+
+def decoding(ax: Axes) -> None:
+    """The LM gives a logit for every token, a decoding rule picks one, and the loop repeats."""
+    steps = [(8, "the text\nso far", GREY), (27, "the LM", BLUE), (48, "a logit for\nevery token", GREY)]
+    first, *_, last = chain(ax, 22, [*steps, (72, "a decoding\nrule", ORANGE), (92, "one\ntoken", GREY)])
+    link(ax, last, first, connectionstyle="arc3,rad=-0.3")
+    note(ax, (50, 4), "append the token, and repeat")
+
+
+def beams(ax: Axes) -> None:
+    """Greedy decoding takes 'a' and ends with 0.10. Two beams also keep 'going', which leads to 0.27."""
+    root = box(ax, (8, 18), "the movie\nwas")
+    branches = {
+        (28, "a", 0.5): ((33, "bit", 0.2, BLUE), (25, "good", 0.1, GREY)),
+        (13, "going", 0.3): ((16, "to", 0.9, GREEN), (8, "on", 0.1, GREY)),
+        (2, "over", 0.2): (),
+    }
+    for (y, word, p), followers in branches.items():
+        link(ax, root, first := box(ax, (32, y), f"{word}  {p}", BLUE if followers else GREY))
+        for below, follower, q, fill in followers:
+            link(ax, first, box(ax, (60, below), f"{follower}  {p} × {q} = {p * q:.2f}", fill))
+    for at, remark in {(75, 33): "greedy decoding ends here", (75, 16): "the best of two beams"}.items():
+        note(ax, at, remark, ha="left", style="italic")
+    note(ax, (40, 2), "dropped: only two beams are kept", ha="left", style="italic")
+
+
+def cache(ax: Axes) -> None:
+    """A new token adds one key and one value to the cache, and its query reads all of them."""
+    fills, size = [BLUE] * 3 + [GREEN], (11, 5)
+    cells(ax, (16, 30), "token", ("the", "movie", "was", "a"), ["white"] * 4, size)
+    cells(ax, (16, 22), "keys", [f"key {t}" for t in (1, 2, 3, 4)], fills, size)
+    cells(ax, (16, 14), "weights w", (0.1, 0.5, 0.3, 0.1), [ORANGE] * 4, size)
+    cells(ax, (16, 6), "values", [f"value {t}" for t in (1, 2, 3, 4)], fills, size)
+    note(ax, (32.5, 35), "kept from earlier steps", color=COLOURS["blue"])
+    note(ax, (54.5, 35), "new", color=COLOURS["green"])
+    steps = {
+        22: "compare query 4 with every key",
+        14: "a softmax makes the weights",
+        6: "output 4 is the weighted mean",
+    }
+    for number, (y, step) in enumerate(steps.items(), 1):
+        note(ax, (63, y), f"{number}. {step}", ha="left")
+
+
+def reranking(ax: Axes) -> None:
+    """The LM proposes several finished texts, the guide scores each, and the best one is kept."""
+    lm, guide = box(ax, (7, 18), "the LM", BLUE), box(ax, (68, 18), "the guide\nscores each", ORANGE)
+    for y, text in {30: "a bit long.", 22: "a joy to watch.", 14: "about a dog.", 6: "dull."}.items():
+        proposal = box(ax, (36, y), f"... was {text}", GREEN if "joy" in text else GREY)
+        link(ax, lm, proposal)
+        link(ax, proposal, guide)
+    link(ax, guide, box(ax, (91, 18), "keep the\nbest one", GREEN))
+
+
+def judges(ax: Axes) -> None:
+    """The LM and the guide make the texts, and other models, which took no part, measure them."""
+    method = box(ax, (33, 19), "a steering\nmethod", GREEN)
+    link(ax, box(ax, (8, 28), "the LM", BLUE), method)
+    link(ax, box(ax, (8, 10), "the guide", ORANGE), method)
+    link(ax, method, texts := box(ax, (56, 19), "many texts"))
+    readers = {
+        31: "another classifier:\naccuracy",
+        19: "another LM:\nperplexity",
+        7: "the other texts:\nSelf-BLEU",
+    }
+    for y, reader in readers.items():
+        link(ax, texts, box(ax, (86, y), reader))
+    ax.plot([68, 68], [1, 37], color="#777777", ls=":")
+
+
+def gedi(ax: Axes) -> None:
+    """Two passes of the CC-LM give every token's posterior, which weights and filters the LM's choice."""
+    bayes = box(ax, (66, 14), "Bayes' rule, for\nevery token v", GREEN)
+    result = box(ax, (91, 24), "weight\nand filter", GREEN)
+    for y, code in ((20, "negative"), (7, "positive")):
+        link(ax, chain(ax, y, [(14, f"{code}: the film was", GREY), (42, "the CC-LM", ORANGE)])[1], bayes)
+    link(ax, chain(ax, 32, [(14, "the film was", GREY), (42, "the LM", BLUE)])[1], result)
+    link(ax, bayes, result)
+    note(ax, (68, 31.5), "p(v | text)")
+    note(ax, (79, 15.5), "P(c | text + v)", ha="left")
+    note(ax, (42, 13.5), "two passes", style="italic")
+
+
+def pplm(ax: Axes) -> None:
+    """The gradient of the attribute loss flows back to the cache, and changes no weight of the LM."""
+    steps = [(11, "the cache,\nH + Δ", GREEN), (36, "the LM\n(frozen)", BLUE)]
+    steps += [(62, "next-token\ndistribution q", GREY), (88, "the attribute\nloss", ORANGE)]
+    first, lm, _, last = chain(ax, 24, steps)
+    link(ax, box(ax, (36, 34), "the last token"), lm)
+    link(ax, last, first, COLOURS["red"], connectionstyle="arc3,rad=-0.35", lw=2.2)
+    note(ax, (50, 5), "the gradient changes Δ, and no weight", color=COLOURS["red"])
+
+
+def blend(ax: Axes) -> None:
+    """The tokens' embeddings, weighted by q, enter the LM as one more input, so the head has a gradient."""
+    mixed = box(ax, (35, 22), "the blend,\none more input", GREEN)
+    note(ax, (10, 36), "q(v) · embedding", weight="bold")
+    for y, term in ((30, "0.5 · e(great)"), (22, "0.3 · e(long)"), (14, "0.2 · e(dull)")):
+        link(ax, middle := box(ax, (10, y), term), mixed)
+    lm, _, head = chain(
+        ax, 22, [(55, "the LM", BLUE), (73, "mean of\nthe states", GREY), (92, "the head's\nloss", ORANGE)]
+    )
+    link(ax, mixed, lm)
+    link(ax, box(ax, (55, 34), "the film was"), lm)
+    link(ax, head, middle, COLOURS["red"], connectionstyle="arc3,rad=-0.25", lw=2.2)
+    note(ax, (53, 3), "the gradient: make q(dull) larger, and q(great) smaller", color=COLOURS["red"])
