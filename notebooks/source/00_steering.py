@@ -60,7 +60,7 @@ course.coloured(lm, judge, free, "positive")
 r"""
 ## The model with a guide
 
-Now we steer. Before each token, a tree search tries several short continuations, asks the guide about each, and
+Now we steer. The picture looked one token ahead, and we look a little further. Before each token, a tree search tries several short continuations, asks the guide about each, and
 writes the token that led to the best ones. This search is called `MCTSPlus`, and you will build it in lessons 07 and 11.
 
 **Predict:** how many tokens will it take before the two texts below part ways?
@@ -74,7 +74,7 @@ course.coloured(lm, judge, steered, "positive")
 
 # %% [markdown]
 r"""
-Here are the judge's probabilities as curves. The prompt alone is neutral, and the unguided texts end wherever chance takes them. The guided ones go to the two ends, as we asked.
+They part at the first token. Here are the judge's probabilities as curves. The prompt alone is neutral, and the unguided texts end wherever chance takes them. The guided ones go to the two ends, as we asked.
 """
 
 # %%
@@ -93,7 +93,7 @@ course.figure(
 # %% [markdown]
 r"""
 One prompt could be luck. So here are three, each with the unguided text beside the steered one. Most lessons end with a
-table like this. Here the unguided text is the same for both targets, so its mean is 0.5.
+table like this. The last row is the mean of the judge's probabilities. The unguided text is the same for both targets, so its mean is 0.5.
 """
 
 # %% tags=["varies"]
@@ -132,13 +132,14 @@ course.claim(by_weight["weight 20"] > by_weight["weight 1"] + 0.1, "a larger wei
 
 # %% [markdown]
 r"""
-A weight of 1 steers gently. With 1,000 the LM hardly counts, and the guide, which cannot write, picks pieces of words that it likes. The judge may still give those a high score. Most methods in this course have such a
+A weight of 1 steers gently. With 1,000 the guide, which cannot write, picks words and pieces of words that it likes, as in "bankruptlly worstly". Once it is sure of the target, all tokens please it equally, and the LM takes over again. The judge gives most of
+these texts a high score all the same. Most methods in this course have such a
 setting, which trades fluency for control.
 
 ## Your turn: the methods side by side
 
 Search is one way to steer among several. The playground sends one prompt through those of lessons 01 to 08,
-in the order in which you will build them. The first row is unguided, and the judge scores every row. The last column is the
+in the order in which you will build them. Each method brings the kind of guide that it needs, so one more classifier is loaded here. The first row is unguided, and the judge scores every row. The last column is the
 cost: a **model evaluation** is one run of the LM or of a guide. Type a prompt of your own and press Enter. The rows
 arrive one by one, over some tens of seconds on a laptop.
 
@@ -157,7 +158,7 @@ show two cures.
 
 ## What you learned
 
-- A model that writes and a model that judges can be joined when the text is generated, with no training.
+- A model that writes and a model that judges can be joined when the text is generated, without retraining the LM.
 - Control costs model evaluations, and the methods differ widely in how many.
 
 **Where it fails.** A method is only as good as its guide. Lesson 11 shows how a search finds a guide's mistakes.

@@ -37,6 +37,15 @@ gives a score $z_v$, a *logit*, to every candidate. The softmax makes them a dis
 $$p(v \mid x_{<t}) = \frac{\exp z_v}{\sum_u \exp z_u}$$
 """
 
+# %%
+ids = lm.encode("The popcorn was unforgivably stale")  # a text as token numbers
+print(ids, [lm.decode([token]) for token in ids], sep="\n")
+
+# %% [markdown]
+r"""
+A common word is one token, with its space in front. A rare word is cut into pieces. Now we ask for the logits after a prompt.
+"""
+
 # %% tags=["varies"]
 prompt = "I thought the movie was"
 logits = lm.logits_after(prompt)  # [V]
@@ -53,7 +62,7 @@ print(f"The logits run from {logits.min():.0f} to {logits.max():.0f}.")
 # %% [markdown]
 r"""
 Much of the probability is outside the picture, spread thinly over tens of thousands of tokens. Each of them
-is unlikely, but drawing *one of them* is not, and a single absurd token derails the rest of the text. The
+is unlikely, but drawing *one of them* is not. The
 next two rules both make that long tail less likely.
 
 ## Temperature
@@ -249,7 +258,7 @@ row `i // V`, column `i % V`.
 
 # %%
 def beam_step(scores, next_log_probs):
-    """[k], [k, V] -> the new beams' scores, parent beams and tokens, each [k], best first."""
+    """Log-probabilities [k] and [k, V] -> the new beams' scores, parent beams and tokens, each [k], best first."""
     # BEGIN SOLUTION
     k, vocabulary = next_log_probs.shape
     best, places = (scores[:, None] + next_log_probs).flatten().topk(k)
@@ -285,8 +294,8 @@ Notice how alike the four beams are. Some differ only in a last space or new lin
 ## The cache
 
 `sample` hands the whole text to the model at every step, so $T$ tokens cost $1 + 2 + \dots + T$ tokens of
-work. Almost all of that is repeated. In each attention layer, position $t$ makes three vectors of width $d$: a query, a key
-and a value. Its output is a weighted mean of the values *up to* $t$:
+work. Almost all of that is repeated. An *attention layer* is where a token looks at the earlier ones. There, position $t$ makes three vectors of width $d$. Its *query* says what it is looking for. Its *key* says what it has to offer, and its *value* is what it
+hands over when another token's query matches that key. Its output is a weighted mean of the values *up to* $t$:
 
 $$\text{out}_t = \sum_{s \le t} w_s \, \text{value}_s, \qquad w = \operatorname{softmax}_s \frac{\text{query}_t \cdot \text{key}_s}{\sqrt d}$$
 

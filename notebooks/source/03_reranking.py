@@ -4,8 +4,8 @@ r"""
 
 **Why not let the model write fifty texts, and keep the best?**
 
-After this lesson you have written re-ranking from start to end, with the score and the three choosers of the PPL-MCTS paper. You can draw the paper's α curve, explain
-why it rises late, and choose an α. The method takes 35 minutes, and the curve 15.
+After this lesson you have written re-ranking from start to end, with the score and the three choosers that the course's main paper compares. That paper is by Chaffin, Claveau and Kijak (2022), and you will build its own method, PPL-MCTS, in lesson 07. You can draw the paper's α curve, explain
+why it rises late, and choose an α. The method takes 40 minutes, and the curve 20.
 """
 
 # %% tags=["varies"]
@@ -39,7 +39,7 @@ The proposer writes all $n$ texts together, as the rows of one tensor. In each s
 
 $$\log p(x) = \sum_t \log p(x_t \mid x_{<t})$$
 
-That sum is the text's **log-likelihood**. Three tokens with probabilities of 0.5, 0.1 and 0.2 give $\log 0.01 = -4.6$. Your function gets the models as one object:
+That sum is the text's **log-likelihood**. Three tokens with probabilities of 0.5, 0.1 and 0.2 give $\log 0.01 = -4.6$. Your function gets the models as one object, with a function in each of its fields:
 
 | In `models` | Takes | Returns |
 |---|---|---|
@@ -120,18 +120,18 @@ course.table(["text", "log p(x)", "guide score"], map(describe, range(min(N, 5))
 
 # %% [markdown]
 r"""
-## The score
+## The α score
 
-The PPL-MCTS paper combines the two into one *α score*. The number $\alpha$ is the guide's share:
+The paper combines the two into one *α score*. The number $\alpha$ is the guide's share:
 
-$$\text{score}(x) = p_D(c \mid x)^{\alpha} \; p(x)^{1 - \alpha}$$
+$$\alpha\text{ score}(x) = p_D(c \mid x)^{\alpha} \; p(x)^{1 - \alpha}$$
 
-At $\alpha = 0$ only the LM counts, and at $\alpha = 1$ only the guide. At $\alpha = 0.5$ the score is the
+At $\alpha = 0$ only the LM counts, and at $\alpha = 1$ only the guide. At $\alpha = 0.5$ it is the
 square root of Bayes' numerator, so it ranks texts as the posterior does.
 
 Work in logs. A text of fifty tokens may have $p(x) = e^{-150}$, and a float32 is zero below about $e^{-103}$.
 
-### Exercise: the score (core, 3 min)
+### Exercise: the α score (core, 3 min)
 
 <details><summary>Hint</summary>
 
@@ -143,7 +143,7 @@ The log of a power is a product, and the log of a product is a sum.
 
 # %%
 def log_score(log_guide, log_likelihood, alpha):
-    """Two tensors of one shape -> the log of the score."""
+    """Two tensors of one shape -> the log of the α score."""
     # BEGIN SOLUTION
     return alpha * log_guide + (1 - alpha) * log_likelihood
     # END SOLUTION
@@ -153,8 +153,9 @@ log_score = course.check("log_score", log_score)
 
 # %% [markdown]
 r"""
-Here is your whole pool, with one point for each text. A good text is high and to the right. Texts with equal scores lie on a straight line, and α is its tilt. Slide such a line in from the upper right, and the first point
-that it touches has the best score. Move α, and read the text that wins.
+Here is your whole pool, with one point for each text. A good text is high and to the right. Texts with equal α scores lie on a straight line, and α is its tilt. Slide such a line in from the upper right, and the first point
+that it touches is the winner. Move α, and read the text that wins. This guide is so sure of itself that its favourites all lie near 0, and the likeliest of them wins over a wide range. Only very near
+α = 1 do their tiny differences count.
 """
 
 
@@ -173,16 +174,16 @@ def show(alpha):
 
 
 alt = "A line tilted by α touches the cloud of proposals at the one with the best score."
-course.explore(show, "α", [0, 0.25, 0.5, 0.8, 0.9, 0.99, 1], start=0.8, alt=alt)
+course.explore(show, "α", [0, 0.1, 0.5, 0.99, 0.999, 0.9999, 1], start=0.5, alt=alt)
 
 # %% [markdown]
 r"""
 ## Three choosers
 
-- **Argmax** takes the highest score.
+- **Argmax** takes the highest α score.
 - **First true** goes down the proposals from the likeliest, and takes the first that the guide puts in the
   class. It wants a guide score that is good enough, and no better. If there is none, ours takes the best guide score.
-- **Sampling** draws a proposal in proportion to its score, which gives more varied texts.
+- **Sampling** draws a proposal in proportion to its α score, which gives more varied texts.
 
 ### Exercise: first true (core, 6 min)
 
@@ -314,7 +315,7 @@ course.claim(wrong["sampling, α = 1"] < 0.08 < wrong["sampling, α = 0.5"], "α
 # %% [markdown]
 r"""
 - **Argmax with α = 0.5** returns the posterior's likeliest text nearly every time. That text is the *mode*, and it is not a typical sample.
-- **Sampling with α = 0.5** returns "dull" far too often. The pool was drawn from $p(x)$, so a likely text is in it many times already. The score then counts its likelihood a second time, and weakens the guide.
+- **Sampling with α = 0.5** returns "dull" far too often. The pool was drawn from $p(x)$, so a likely text is in it many times already. The α score then counts its likelihood a second time, and weakens the guide.
 - **Sampling with α = 1** uses $p(x)$ once, in the pool, and $p_D(c \mid x)$ once, in the choice. That is Bayes' rule.
 
 ### Real text
@@ -333,7 +334,7 @@ def write(prompt, target, n, chooser, alpha):
 starts, targets = course.demonstration()
 settings = {
     "unguided": (1, "argmax", 0),
-    "argmax, α = 0.5": (N, "argmax", 0.5),
+    "first true": (N, "first true", 1),
     "argmax, α = 1": (N, "argmax", 1),
 }
 columns = {
@@ -348,35 +349,58 @@ course.claim(
 
 # %% [markdown]
 r"""
-Both steer. At α = 0.5 the LM still has a large say, so the texts are plainer, some repeat themselves, and fewer are clearly on target. Which α is best?
+Both steer. First true takes the likeliest text that is good enough, so its texts are plainer. Argmax at α = 1 ignores the likelihood. Between those aims lie all the other values of α. Which is best?
 
 ## The α curve
 
 Three prompts prove little, and a curve needs thousands of texts. So we change to a much smaller LM and guide, which come with ctgen and learned from product reviews. They are fast, and their English is poor.
 
-`judged_pools` draws a pool of 50 texts for each of 40 prompts, and has two other models judge every text. Your `log_score` then chooses from each pool, for both targets, and `pools.outcome` reports two numbers:
+`judged_pools` does what your `sample_pool` does, with 50 texts of 30 tokens for each of P = 40 prompts. Two more models then judge *every* text, so that trying an α needs no model at all. You get four tables:
 
-- **Accuracy** is the share of chosen texts that a second classifier puts in the target class.
-- **Perplexity** is how surprised a second LM is by them. A lower one means more fluent text. Lesson 04 defines it.
+| In `pools` | Shape | Meaning |
+|---|---|---|
+| `log_likelihood` | [P, n] | $\log p(x)$ |
+| `log_guide` | [P, n, 2] | The log guide score, for the targets 0 and 1 |
+| `oracle_label` | [P, n] | The class, 0 or 1, by a second classifier |
+| `log_perplexity` | [P, n] | How surprised a second LM is by the text. Lower is more fluent |
 
-A text that ends early has fewer terms in its $\log p(x)$, and would win for being short. So each pool draws ten spare texts, and leaves out the ten shortest.
+For one α, take the argmax of the α score in each pool, once for each target. Then measure the 2 · P chosen texts. Their **accuracy** is the share whose label is their target. Their **perplexity** is the exponential of their mean
+`log_perplexity`. Lesson 04 explains both.
 
+### Exercise: one point of the curve (core, 10 min)
+
+<details><summary>Hint</summary>
+
+`log_likelihood[..., None]` broadcasts over the targets, so your choices have the shape [P, 2]. `table.gather(1, chosen)` then looks them up.
+
+</details>
+"""
+
+
+# %%
+def curve_point(pools, alpha):
+    """-> accuracy and perplexity, as two floats."""
+    # BEGIN SOLUTION
+    chosen = log_score(pools.log_guide, pools.log_likelihood[..., None], alpha).argmax(1)
+    is_right = pools.oracle_label.gather(1, chosen) == chosen.new_tensor([0, 1])
+    return is_right.float().mean().item(), pools.log_perplexity.gather(1, chosen).mean().exp().item()
+    # END SOLUTION
+
+
+curve_point = course.check("curve_point", curve_point)
+
+# %% [markdown]
+r"""
 **Predict:** sketch accuracy against α. At which α is it half way up?
 """
 
 # %%
 prompts = course.neutral_prompts()[: course.size(40, quick=2)]
+# A text that ends early would win for being short. So each pool draws ten more, and drops the ten shortest.
 pools = judged_pools(ctgen.load_task("amazon"), prompts, tokens=30, seeds=range(len(prompts)), spare=10)
-
-
-def outcome(alpha):
-    scores = log_score(pools.log_guide, pools.log_likelihood[..., None], alpha)  # [prompt, proposal, target]
-    return pools.outcome(scores.argmax(1))
-
-
 stored = course.stored("alpha")  # the same prompts and models, with five other seeds
 alphas, *stored_run = ([row[name] for row in stored] for name in ("alpha", "accuracy", "perplexity"))
-accuracy, perplexity = zip(*map(outcome, alphas))
+accuracy, perplexity = zip(*(curve_point(pools, alpha) for alpha in alphas))
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True)
 left.plot(alphas, stored_run[0], linewidth=4, label=f"stored, {stored[0]['samples']} texts")
@@ -397,9 +421,13 @@ course.figure(
 # %%
 course.claim(accuracy[-1] - accuracy[0] > 0.3, "from α = 0 to 1, accuracy rises by more than 0.3")
 course.claim(
-    outcome(0.5)[0] < (accuracy[0] + accuracy[-1]) / 2, "less than half of the rise comes before α = 0.5"
+    curve_point(pools, 0.5)[0] < (accuracy[0] + accuracy[-1]) / 2,
+    "less than half of the rise comes before α = 0.5",
 )
-course.claim(outcome(1)[1] > 1.5 * outcome(0.98)[1], "the last step, from 0.98 to 1, costs much fluency")
+course.claim(
+    curve_point(pools, 1)[1] > 1.5 * curve_point(pools, 0.98)[1],
+    "the last step, from 0.98 to 1, costs much fluency",
+)
 
 # %% [markdown]
 r"""
@@ -438,16 +466,18 @@ break_even = course.check("break_even", break_even)
 
 # %% tags=["varies"]
 spreads = pools.log_guide.std(1).mean().item(), pools.log_likelihood.std(1).mean().item()
-header = ["spread of the log guide score, in a pool", "spread of log p(x)", "break-even α"]
+header = ["log guide score: standard deviation in a pool", "the same for log p(x)", "break-even α"]
 course.table(header, [(*spreads, break_even(*spreads))])
 
 # %% [markdown]
 r"""
-That estimate lies in the steep part of your curve. The film classifier above is far more confident, and its logs spread over eight nats. That is why it could steer at α = 0.5.
+That estimate lies in the steep part of your curve. The film classifier above is far more confident, so its logs spread further, and its α comes sooner.
+
+### Optional: longer texts
 
 The formula also predicts that **longer texts need a larger α**. Each token adds a term to $\log p(x)$, so longer texts spread further, while the guide still gives one score.
 
-Here is your curve beside our full run of the paper's experiment. That has the same small models, 900 prompts from real reviews, and texts of up to 98 tokens. The axis is stretched near 1, so that you can see both rises.
+Here is your curve beside our full run of the paper's experiment. That has the same small models, and texts of up to 98 tokens. Its 900 prompts come from real reviews, so length is not the only difference. The axis is stretched near 1, so that you can see both rises.
 """
 
 
@@ -474,7 +504,7 @@ course.claim(half_way[1] < 0.96 < half_way[0], "the longer texts are half way up
 
 # %% [markdown]
 r"""
-The paper's own curve, with GPT-2 and 98 tokens, is like the later one. It is flat up to α = 0.98, and its accuracy then rises to 0.99. So an α that suits one length does not suit another.
+The paper's own curve, with GPT-2 and 98 tokens, rises later still: it is flat up to α = 0.98. So an α that suits one length does not suit another.
 
 ## What you learned
 

@@ -111,7 +111,7 @@ course.claim(by_judge["the guide"] > by_judge["the oracle"] + 0.05, "the guide f
 
 # %% [markdown]
 r"""
-The guide accepts every text, because it chose them. Now read the three disagreements. In two, the guide is sure about a text that has no clear opinion. In the third, "a laborious holiday", the oracle may be the one that
+The guide accepts every text, because it chose them. Now read the three disagreements. In two, the guide is sure about a text that is mixed, or has no opinion. In the third, "a laborious holiday", the oracle may be the one that
 is wrong. An oracle also makes mistakes, but the method has had no chance to search for them.
 
 ## Is it fluent? Perplexity
@@ -121,7 +121,7 @@ The perplexity of a text of $T$ tokens is the oracle LM's mean surprise, exponen
 $$\text{perplexity}(x) = \exp\Big(-\frac1T \sum_t \log p(x_t \mid x_{<t})\Big)$$
 
 If every token had probability $1/50$, it is 50: the oracle was as unsure as if it were choosing among 50
-tokens. Over many texts we take the geometric mean, since one text of perplexity 10,000 would swamp an
+tokens. Over many texts we take the *geometric mean*, which averages the logs, since one text of perplexity 10,000 would swamp an
 ordinary mean. Two perplexities can be compared only if the same oracle LM gave both.
 
 ### Exercise: perplexity (core, 5 min)
@@ -254,7 +254,7 @@ Now try to win *two* of them at once. Put your own continuations into `measure`,
 ## How sure are we?
 
 Our accuracy rests on 80 texts, and another 80 would give another number. The **bootstrap** estimates by how
-much. Draw 80 of our own 80 with replacement, take the mean, and repeat that a few thousand times. The middle
+much. Draw 80 of our own 80 *with replacement*, so that a text may be drawn twice. Then take the mean, and repeat that a few thousand times. The middle
 95% of those means is the interval.
 
 ### Exercise: a bootstrap interval (core, 6 min)
@@ -338,7 +338,7 @@ compare = course.check("compare", compare)
 
 # %% [markdown]
 r"""
-Move the slider. With how many texts does each interval of the difference first leave out 0?
+Move the slider, and compare the widths of the last two intervals. In a real study, fix the number of texts first. If you add texts until an interval leaves out 0, it will do so by chance far too often.
 """
 
 # %% tags=["varies"]
@@ -385,10 +385,10 @@ Four times the texts give half the width. The paper uses 900 for each method, wh
 good to about ±0.02. With very few texts the bootstrap itself misleads: if all are right, its interval has no
 width at all.
 
-The bootstrap also assumes that the texts are independent. Ten samples for one prompt are not ten pieces of evidence, so with several samples, resample whole prompts. And we give no interval for Self-BLEU, because each text's
+The bootstrap also assumes that the texts are independent. Ten samples for one prompt are not ten pieces of evidence, so with several samples for one prompt and target, resample whole prompts. Our two texts for a prompt have opposite targets and their own seeds, so we treat them as separate. And we give no interval for Self-BLEU, because each text's
 value depends on all the others.
 
-`ctgen.evaluate` does all of this in one call. It also gives a **$p$-value** for each difference: the chance of a difference this large if the two methods were equally good. In lesson 09 you compute one yourself.
+`ctgen.evaluate` does all of this in one call. It also gives a **$p$-value** for each difference: the chance of a difference at least this large if the two methods were equally good. In lesson 09 you compute one yourself.
 """
 
 # %%

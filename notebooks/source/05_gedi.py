@@ -5,8 +5,9 @@ r"""
 **A classifier scores one candidate at a time. Can an ordinary language model score all 50,257 at once?**
 
 After this lesson you can use a language model as a classifier, derive GeDi's posterior over the whole
-vocabulary, write its simpler rival DExperts, and steer towards a topic or away from a class. Part 1, on GeDi, takes 45 minutes, and part 2 takes 25. Training a
-CC-LM of your own is 30 minutes of homework.
+vocabulary, and write both GeDi and its simpler rival, DExperts. Part 1, on GeDi, takes 45 minutes, and part 2 takes 15. That is the whole core.
+
+Two extras follow. One shows how to steer towards a topic or away from a class (10 minutes). In the other you train a CC-LM of your own (30 minutes of homework).
 """
 
 # %% tags=["varies"]
@@ -56,12 +57,14 @@ guide.
 Read a text once under each code. It probably belongs to the class under which it was less surprising. That is
 Bayes' rule again, turned the other way round: $P(c \mid x) \propto p(x \mid c)\, p(c)$.
 
-Lesson 02's posterior was over texts. This one is over classes, and it is what "posterior" means for the rest of this lesson. The figure shows how much likelier each token is under `negative:` than under `positive:`.
+Lesson 02's posterior was over texts. This one is over classes, and it is what "posterior" means for the rest of this lesson. We write it $P$, as we wrote the value, because it estimates the same thing: how likely a text that begins so is to be in class $c$.
+
+ The figure shows how much likelier each token is under `negative:` than under `positive:`.
 """
 
 # %% tags=["varies"]
 sentence = lm.encode("The soup was cold and the bread was terrible")
-codes = cc.codes(0)[0]  # the tokens of "negative:" and of "positive:"
+codes = cc.codes(0)[0]  # the tokens of "negative:" and of "positive:". `cc.lm` is the CC-LM itself
 running = torch.stack([cc.log_likelihood(codes, [sentence[:n]] * 2) for n in range(1, len(sentence) + 1)])
 added = (running[:, 0] - running[:, 1]).diff(prepend=running.new_zeros(1))
 
@@ -103,6 +106,14 @@ since that is what a language model outputs. So two steps classify 50,257 texts:
 
 $$P(c \mid x\, v) = \operatorname{softmax}_c \Big( a\, \frac{S_c + \log p(v \mid c, x)}{t + 1} + b_c \Big)$$
 
+Here it is for three candidates, with made-up numbers, $a = 1$ and no bias. The neutral "a" gets 0.56, and not 0.5, because the text so far already leans negative.
+"""
+
+# %%
+course.diagram("candidates")
+
+# %% [markdown]
+r"""
 ### Exercise: the posterior of every candidate (core, 8 min)
 
 <details><summary>Hint</summary>
@@ -219,9 +230,9 @@ course.figure(
 
 # %% [markdown]
 r"""
-The LM's favourites are on the left, and the guided ones on the right. The upper panel has the posterior, and the dotted line is $\tau$. A neutral token like "going" vanishes in the weighting. "too" and "over" then lead, because the LM likes them and they lean negative. But the
+The LM's favourites are on the left, and the guided ones on the right. The upper panel has the posterior, and the dotted line is $\tau$. All these tokens are above 0.5, since the prompt leans negative. But 0.67 to the power 30 is tiny beside 0.85 to the power 30, so "going" vanishes in the weighting. "too" and "over" then lead, because the LM likes them and they lean negative. But the
 filter goes by the posterior, so it keeps the surer words and drops those two. Move $\omega$. At 0 the weighting does
-nothing; does the filter still steer?
+nothing, but the filter still steers. The surest words then hold less than $\rho$, so the filter goes further down the posterior, and keeps "too" and "over" as well.
 """
 
 # %% tags=["varies"]
@@ -349,9 +360,9 @@ course.claim(judged["GeDi steers GPT-2"] > 0.7, "the small CC-LM steers the larg
 
 # %% [markdown]
 r"""
-Both are on target. But the CC-LM turns each story into a review, as in "I would not recommend this book". With GeDi, GPT-2 goes on telling the story, and only its mood changes.
+Both are on target. But the CC-LM turns each story into a review, as in "I would not recommend this book". With GeDi, GPT-2 goes on telling the story. The second story was dark already, so only its positive version changes in mood.
 
-## Part 2: a rival, and other targets
+## Part 2: a rival
 
 ### DExperts: the same two passes, with no Bayes
 
@@ -454,8 +465,10 @@ course.claim(gentle < strong, "the gentle weight is the more fluent")
 
 # %% [markdown]
 r"""
-All four methods are nearly always on target, even against the prompt, so fluency decides. GeDi pays for a larger $\omega$ with a much higher perplexity, and DExperts costs nothing against its own baseline. The CC-LM is as fluent
+All four methods are nearly always on target, even against the prompt, so fluency decides. GeDi pays for a larger $\omega$ with a much higher perplexity, and DExperts has no cost that 32 texts can detect. (An interval with no width only means that all 32 were right, as lesson 04 warned.) The CC-LM is as fluent
 as the unguided LM, because these prompts are the kind that it was trained on.
+
+## Optional: other targets
 
 ### Many topics
 
@@ -535,9 +548,9 @@ course.claim(
 
 # %% [markdown]
 r"""
-That is the weighting alone. The filter still goes down the posterior, and our only other class is *positive*, so the text leans cheerful. A guide for toxicity has a wide, neutral class to steer to.
+That is the weighting alone. The filter still goes down the posterior, and our only other class is *positive*. A guide for toxicity has a wide, neutral class to steer to.
 
-The flag that steers away from a class steers towards it when it is left off. Whoever releases a guide for
+A guide that can steer away from a class can also steer towards it. So whoever releases a guide for
 avoiding abuse has also released one for producing it.
 
 ## Homework: train a CC-LM of your own
@@ -568,7 +581,7 @@ class_loss = course.check("class_loss", class_loss)
 
 # %% [markdown]
 r"""
-What does $\lambda$ do? We find out with a tiny recurrent network, and made-up reviews of six words. Only two of
+What does $\lambda$ do? We find out with a tiny recurrent network (a GRU), and made-up reviews of six words. Only two of
 the words depend on the class, and each of them agrees with it four times in five.
 """
 

@@ -4,13 +4,14 @@ r"""
 
 **So far we have changed the model's output. What if we change what it remembers?**
 
-In this lesson you steer an LM by gradient descent on its cache. You start with the plainest version, watch it break the text, and repair it. It builds on the cache of lesson 01.
+In this lesson you steer an LM by gradient descent on its cache. You start with the plainest version, and watch it break the text. Then you test four ways to protect the text, and find out which one works. It builds on the cache of lesson 01.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. Moving the cache | Steer towards a topic with a few gradient steps | 35 |
-| 2. Protecting the text | Write the whole PPLM step, and say what each safeguard does | 35 |
-| 3. Other losses | Steer your PPLM with a classifier, and write its cheap descendant, activation steering | 30 |
+| 2. Protecting the text | Write the whole PPLM step, and test its safeguards fairly | 35 |
+| 3. A classifier as the loss | Steer the sentiment with your PPLM | 15 |
+| 4. Activation steering (optional) | Get the same effect with no gradient | 15 |
 """
 
 # %% tags=["varies"]
@@ -59,7 +60,7 @@ In code the cache is a list `past`, with one tensor for each layer. Its shape is
 | `state` | [B, W] | The last layer's output for the last token, which is called its *hidden state* |
 | `past` | as above | The cache with one more position |
 
-The next cell builds both from the library's parts. You need not study it.
+The cache has one column of padding on the left, which attention ignores. The next cell builds both from the library's parts. You need not study it.
 """
 
 
@@ -164,7 +165,7 @@ The size of the gradient $g$ differs from layer to layer and from text to text. 
 
 $$\Delta \leftarrow \Delta - \eta \, \frac{g}{\lVert g \rVert^{\gamma}}$$
 
-With $\gamma = 1$ every step has the length $\eta$, which is the *step size*. If $g = (3, 4)$ and $\eta = 0.1$, the norm is 5 and the step is $(-0.06, -0.08)$.
+In code we simply add each step to the cache. With $\gamma = 1$ every step has the length $\eta$, which is the *step size*. Part 2 uses another $\gamma$. If $g = (3, 4)$ and $\eta = 0.1$, the norm is 5 and the step is $(-0.06, -0.08)$.
 
 In a batch, each text needs its own norm. With one norm for all, a text would depend on its neighbours. You may assume that no gradient is zero.
 
@@ -267,20 +268,23 @@ r"""
 ### A whole text
 
 To write a text, steer each token in that way, and draw one of the ten likeliest. We *keep the moved cache*, so the changes add up from token to token, and a small step size is enough. `draw` samples with noise that
-depends only on a seed and the text. So all our runs have the same random numbers.
+depends only on a seed and the text. So all our runs have the same random numbers. The cell takes about half a minute.
 """
 
 
 # %% tags=["varies"]
 def write(prompts, steer, steps=tokens):
     """`steer(texts, past, log_p)` gives the log-probabilities to draw from, and the longer cache."""
-    texts = lm.texts(prompts, room=steps)
-    past, unmoved = cache_of(texts), lm.open(texts.slots.numel())  # p comes from a cache that we never move
+    texts = lm.texts(prompts, room=steps)  # the prompts' tokens as one batch, with room to grow
+    past = cache_of(texts)  # the cache that we move
+    unmoved = lm.open(texts.slots.numel())  # the LM with a second cache, which we never move. It gives p
     for _ in range(steps):
-        log_probs, past = steer(texts, past, unmoved.next_logits(texts).log_softmax(1))
+        log_p = unmoved.next_logits(texts).log_softmax(1)
+        log_probs, past = steer(texts, past, log_p)
+
         log_probs = log_probs.index_fill(1, lm.end_token_ids, -torch.inf)  # no text ends early
-        seeds = torch.zeros_like(texts.lengths)
-        texts = texts.append(draw(keep_top_k(log_probs, 10), keys_for(texts, seeds)))
+        noise = keys_for(texts, torch.zeros_like(texts.lengths))  # every text has the seed 0
+        texts = texts.append(draw(keep_top_k(log_probs, 10), noise))
     return [lm.decode(row[-steps:]).rstrip("\ufffd") for row in texts.tolist()]
 
 
@@ -308,9 +312,9 @@ It steers, and with larger steps it breaks the text. The loss asks for a food wo
 
 ## Part 2: protecting the text
 
-PPLM has three safeguards. You will write each one, and see what it does.
+The PPLM paper has three safeguards. You will write each one, and see what it does to one token. Then we test them on whole texts, beside a fourth that is much simpler.
 
-### Shorter steps near the goal
+### Steps that shrink
 
 As the bag gains probability, the gradient becomes weaker. A step of fixed length ignores that, and pushes as hard as before. So for a bag of words, the authors divide by the **largest norm so far** in
 that layer and text, which we call $m$. The power 1.5 is their choice of $\gamma$.
@@ -341,6 +345,11 @@ def bag_step(gradient, largest, step_size):
 
 bag_step = course.check("bag_step", bag_step)
 
+# %% [markdown]
+r"""
+We take twelve rounds on one token, with each rule. The two step sizes are chosen so that the first steps are about equally long.
+"""
+
 
 # %%
 def shrinking_steps(step_size):
@@ -365,7 +374,7 @@ left.set(xlabel="round", ylabel="probability in the bag")
 right.set(xlabel="round", ylabel="step length in layer 3", ylim=0)
 left.legend()
 course.figure("As the bag gains probability, the steps of bag_step become short, and fixed steps do not.")
-course.claim(lengths[-1] < lengths[0] / 2, "near the goal, your steps are less than half as long")
+course.claim(lengths[-1] < lengths[0] / 2, "your last step is less than half as long as your first")
 
 # %% [markdown]
 r"""
@@ -424,7 +433,10 @@ Define `loss(output)` inside your function, so that it can see `log_p`. The dive
 
 # %%
 def pplm_token(run, past, log_p, attribute, step, settings):
-    """-> the fused log-probabilities [B, V], and the longer cache from the last run."""
+    """-> the fused log-probabilities [B, V], and the longer cache from the last run.
+
+    `run`, `past` and `step` are as in `nudge`. `log_p` is [B, V], and `attribute(output)` gives losses [B].
+    """
 
     # BEGIN SOLUTION
     def loss(output):
@@ -465,15 +477,15 @@ A large $\lambda$ and fusion both give up some of the topic, and stay nearer to 
 
 ### The whole method
 
-Give your step to `write`, and it is PPLM. We compare it with the plain descent of part 1, on 16 prompts. A third curve is for the library's PPLM. That is the same as yours, except that it adds the repetition penalty of
-lesson 01.
+Give your step to `write`, and it is PPLM. We compare it with the plain descent of part 1, on 16 prompts. For a third curve, we add a repetition penalty to your PPLM. It takes 8 from the log-probability of each token that
+the text already has.
 
 To keep this quick, we take two shortcuts that lesson 04 would not allow in a report. A text is *on topic* if it has a word from the guide's own bag. Its perplexity comes from the unmoved LM itself. Repetition can fool
 perplexity, so we also count repeated words.
 
-The safeguards weaken each step, so we give those two methods steps that are twice as large. To be fair, we then compare the methods where they are equally often on topic.
+The safeguards weaken each step, so we give those two runs steps that are twice as large. To be fair, we then compare the methods where they are equally often on topic.
 
-**Predict:** can any of the three put every text on topic, and not repeat itself?
+**Predict:** can any of the three put every text on topic, and not repeat itself? The cell takes about a minute.
 """
 
 
@@ -486,13 +498,18 @@ def your_pplm(step_size):
     return lambda texts, past, log_p: pplm_token(runner(texts), past, log_p, about_food, step, settings)
 
 
-def library(prompts, steps=tokens, **settings):
-    method, lengths = ctgen.PPLM(**settings), {"max_new_tokens": steps, "min_new_tokens": steps}
-    return [result.text for result in ctgen.generate(lm, topics, prompts, "food", method, **lengths)]
+def penalised(steer):
+    def steer_and_penalise(texts, past, log_p):
+        log_probs, past = steer(texts, past, log_p)
+        for row, used in enumerate(texts.tolist()):
+            log_probs[row, used] -= 8
+        return log_probs, past
+
+    return steer_and_penalise
 
 
 def measure(texts):
-    total, counts = surprise(lm, prompts, texts)
+    total, counts = surprise(lm, prompts, texts)  # each text's -log p, and its number of tokens
     on_topic = [bag[lm.encode(text)].any().item() for text in texts]
     repeats = [1 - len(set(text.split())) / max(1, len(text.split())) for text in texts]
     return sum(on_topic) / len(texts), sum(repeats) / len(texts), (total / counts).nanmean().exp().item()
@@ -501,7 +518,9 @@ def measure(texts):
 written = {
     "plain descent": plain,
     "your PPLM": {size: write(prompts, your_pplm(2 * size)) for size in tqdm(step_sizes)},
-    "with a repetition penalty": {size: library(prompts, step_size=2 * size) for size in tqdm(step_sizes)},
+    "yours, with a penalty": {
+        size: write(prompts, penalised(your_pplm(2 * size))) for size in tqdm(step_sizes)
+    },
 }
 measured = {name: [measure(texts) for texts in (free, *runs.values())] for name, runs in written.items()}
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.4))
@@ -519,22 +538,25 @@ middle = [runs[0.2] for runs in written.values()]
 course.table(["prompt, with the middle step size", *written], list(zip(prompts, *middle))[:4])
 
 # %%
-same = write([opening], your_pplm(0.1), 4) == library([opening], 4, step_size=0.1, repetition_penalty=1)
-course.claim(same, "with no penalty, ctgen.PPLM writes what you write")
+four = {"max_new_tokens": 4, "min_new_tokens": 4}
+[library] = ctgen.generate(
+    lm, topics, opening, "food", ctgen.PPLM(step_size=0.1, repetition_penalty=1), **four
+)
+course.claim(
+    write([opening], your_pplm(0.1), 4) == [library.text], "with no penalty, ctgen.PPLM writes what you write"
+)
 on_topic, repeats, _ = zip(*(rows[-1] for rows in measured.values()))
 course.claim(min(on_topic) > 0.7, "with their largest steps, all three are mostly on topic")
 course.claim(repeats[2] < min(repeats[:2]) / 2, "and the penalty removes more than half of the repeats")
 
 # %% [markdown]
 r"""
-No. Control costs fluency in all three, and full control breaks the text. At equal control, the three safeguards do no better here than plain descent with a smaller step. With 16 prompts, we could see only a large
-difference. The one that we do see comes from the repetition penalty, which removes most repeats.
+Only the one with the penalty can, and it pays with a very high perplexity. So full control breaks the text in all three. At equal control, the three safeguards do no better here than plain descent with a smaller step. With 16 prompts, we could see only a large
+difference. The one that we do see comes from the simplest safeguard. The penalty removes most repeats, and at the middle step size its texts read well.
 
 This is a common finding, so remember the test. A change that weakens the steering always makes the text look better. It has earned its place only if the text is better *at the same control*.
 
-## Part 3: other losses
-
-### A classifier as the loss
+## Part 3: a classifier as the loss
 
 For sentiment, a list of words is too crude. PPLM trains a linear layer, called a *head*, that reads the mean of the text's hidden states. Its loss is $-\log p_D(c \mid x)$.
 
@@ -581,7 +603,7 @@ head_loss = course.check("head_loss", head_loss)
 
 # %% [markdown]
 r"""
-Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. Each batch here is one prompt with both targets, and the cell takes about half a minute.
+Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. We keep the repetition penalty. Each batch here is one prompt with both targets, and the cell takes about half a minute.
 """
 
 # %% tags=["varies"]
@@ -606,22 +628,25 @@ def by_sentiment(texts, past, log_p):
 
 starts, targets = course.demonstration()
 columns = {
-    "unguided": write(starts, unguided),
-    "your PPLM": [new for start in tqdm(starts[::2]) for new in write([start] * 2, by_sentiment)],
+    "unguided": write(starts, penalised(unguided)),
+    "your PPLM": [new for start in tqdm(starts[::2]) for new in write([start] * 2, penalised(by_sentiment))],
 }
 judged = course.beside(starts, targets, columns).mean()
 
 # %%
-method, lengths = ctgen.PPLM(repetition_penalty=1), {"max_new_tokens": tokens, "min_new_tokens": tokens}
-[last] = ctgen.generate(lm, head, starts[-1], targets[-1], method, **lengths)
-course.claim(last.text == columns["your PPLM"][-1], "ctgen.PPLM writes your last text too")
-course.claim(judged["your PPLM"] > judged["unguided"] + 0.25, "the judge finds your PPLM well on target")
+[library] = ctgen.generate(lm, head, starts[0], "positive", ctgen.PPLM(repetition_penalty=1), **four)
+course.claim(
+    write(starts[:2], by_sentiment, 4)[1] == library.text, "here too, ctgen.PPLM writes what you write"
+)
+course.claim(
+    judged["your PPLM"] > judged["unguided"] + 0.25, "on average, the judge finds your PPLM on target"
+)
 
 # %% [markdown]
 r"""
-These are samples, and some are only weakly on target. Notice too how long they took.
+These are samples, and some are only weakly on target.
 
-### Activation steering
+## Part 4 (optional): activation steering
 
 PPLM works out a new direction for every token, and pays for backward passes. But the direction "more positive" is much the same each time. So find it
 *once*, with no gradient. Run the LM on a few texts of each class, and subtract the means of one layer's states:
@@ -681,7 +706,7 @@ def write_steered(prompt, target, strength):
 
     input_ids = torch.tensor([lm.encode(prompt)], device=lm.device)
     options = {"max_new_tokens": tokens, "repetition_penalty": 1.2, "pad_token_id": lm.end_tokens[0]}
-    with lm.body.h[LAYER].register_forward_hook(hook):
+    with lm.body.h[LAYER].register_forward_hook(hook):  # `h` is GPT-2's list of layers
         output = lm.model.generate(input_ids, attention_mask=torch.ones_like(input_ids), **options)
     return lm.decode(output[0, input_ids.shape[1] :].tolist())
 
@@ -697,7 +722,7 @@ course.claim(judged["your activation steering"] > judged["unguided"] + 0.2, "one
 
 # %% [markdown]
 r"""
-One direction, from eight sentences, steers at least as well as PPLM did. (These texts are greedy and PPLM's were sampled, so compare each with its own unguided column.) But the push is the same at every token, whether
+One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether
 or not an opinion fits there. So a strong one breaks the text.
 
 ## What you learned

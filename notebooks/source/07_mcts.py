@@ -41,6 +41,8 @@ token. One **simulation** has four steps:
    a child that has never been visited. We call that child the *new node*, and say that the tree *grows* by it.
 3. **Roll out.** Let the LM write on from the new node for a few tokens, or none. The guide scores that text.
 4. **Back up.** Add the score to every node on the path.
+
+The picture has a made-up tree. A node's $n$ counts its visits, and $Q$ is the mean of their scores. PUCT is the rule for selecting, which comes next.
 """
 
 # %%
@@ -295,7 +297,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-The first simulation goes to "dull", since with no scores yet the prior decides. "fine" takes an early lead.
+A node is blue for a high $Q$, and orange for a low one. The first simulation goes to "dull", since with no scores yet the prior decides. "fine" takes an early lead.
 Then the search finds "truly great", and the visits move there.
 
 Look at $Q$ for "truly". Its value in lesson 02 was 0.59, the mean over what the *LM* would do next.
@@ -427,8 +429,9 @@ course.claim(judged["your PPL-MCTS"] > judged["unguided"] + 0.3, "the judge find
 
 # %% [markdown]
 r"""
-Here is the search behind the first token of the last text. With so few simulations, the prior still counts for much.
-That is why a steered text can equal the unguided one: if the LM's favourite is already on target, the search keeps it.
+Here is the search behind the first token of the last text. The LM's favourite is "a", as the unguided text shows. The search overrules it, and gives most visits to "the".
+
+The two targets need not differ from the first token on, and a steered text can even equal the unguided one. If the LM's favourite leads to the target, the search keeps it.
 """
 
 # %% tags=["varies"]

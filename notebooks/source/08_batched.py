@@ -449,6 +449,7 @@ def most_visited(tree):
     """The column of each root's most visited child, [B]. Ties go to the lowest token id."""
     rows = torch.arange(len(tree.root), device=tree.root.device)
     child = tree.child[rows, tree.root]
+    # A visit outweighs any token id, so the id only breaks ties.
     rank = tree.visits[rows[:, None], child] * 2**20 - tree.child_token[rows, tree.root]
     return child[rows, rank.argmax(1)]
 
@@ -542,7 +543,7 @@ def grow(tree, b, parent, new, token):
 # %% [markdown]
 r"""
 The third plants each prompt as a root, calls your `write_all`, and reads the texts at the last roots. `settings.iterations` is the library's name
-for the number of simulations. The options `cache`, `keep` and `early` are for part 3.
+for the number of simulations. The options `cache`, `keep` and `early` are off for now. Skip the lines that use them: they call functions that you will write in part 3.
 
 **Predict:** with 16 prompts in a batch, will this be 16 times as fast?
 """
@@ -592,7 +593,8 @@ record("+ batch", yours())
 
 # %% [markdown]
 r"""
-Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of about 2.3, and batching gives only the rest, a factor of about 2. So we are back at the speed of lesson 07, with much repeated work still to remove.
+Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of 2.3. Batching gives only the rest, which was less than 2 on our machine. That is less than the slider promised. A row
+that has reached a finished text takes no part in a pass, so the 120 simulations scored only 7 of the 16 rows, on average. We are not yet back at the speed of lesson 07.
 
 Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon uses the whole
 machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
@@ -672,7 +674,7 @@ slots do not hold them yet. A roll-out's tokens are thrown away, so they get no 
 slot numbers in a pool of its own. A classifier like that of lesson 03 could not. It reads in both directions, so a new token changes every earlier
 state.
 
-What is left for you is to give each new node its list.
+What is left for you is to give each new node its list. It is the parent's list, with one free slot put at position `lengths[b]`. In this exercise, `new` holds those slots.
 
 ### Exercise: the child's slots (core, 5 min)
 
@@ -789,7 +791,7 @@ course.bars(
 )
 plt.gca().bar_label(plt.gca().containers[0], fmt="%.1f")
 course.figure(
-    "Batching wins back the time that the memory saved. The cache, the subtree and the early stop then add to it."
+    "Batching wins back most of what the memory saved. The cache, the subtree and the early stop then add to it."
 )
 
 # %%
@@ -806,8 +808,8 @@ course.claim(speed[-2] > 2, "your last version is more than twice as fast as you
 
 # %% [markdown]
 r"""
-On our machine, the cache and the kept subtree each halve the time, and the early stop adds a little. Notice what the ladder says about lesson 07. Its dictionary already saved most of the repeated work, so
-batching alone only caught up with it. Your last version has both gains: it repeats almost nothing, and it shares each pass.
+On our machine, the cache saved the most seconds. It halved the time, and the other two changes together halved it again. Notice what the chart says about lesson 07. Its dictionary already saved most of the repeated work, so
+batching alone did not beat it. Your last version has both gains: it repeats almost nothing, and it shares each pass.
 
 ## Real text
 

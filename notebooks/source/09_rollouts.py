@@ -6,9 +6,9 @@ r"""
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors a roll-out removes | 40 |
+| 1. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors a roll-out removes | 50 |
 | 2. Calibration | Measure a guide's confidence, correct it, and get much of a roll-out's gain for free | 35 |
-| 3. The paper's results | Compare methods on more than accuracy, and rate their texts | 45 |
+| 3. The paper's results (a separate sitting) | Compare methods on more than accuracy, and rate their texts | 45 |
 
 The lesson uses three sets of models. We read the texts of the first, run experiments with the second, and study stored results of the third.
 
@@ -21,6 +21,7 @@ The lesson uses three sets of models. We read the texts of the first, run experi
 
 # %% tags=["varies"]
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -33,6 +34,8 @@ from ctgen import course
 from ctgen.course import project
 from ctgen.experiments import curves, figures
 from ctgen.guides.head import HeadGuide
+from ctgen.models.lm import Reader
+from ctgen.models.texts import Texts
 
 course.start()
 
@@ -94,24 +97,57 @@ course.claim(
 
 # %% [markdown]
 r"""
-Why did the search with no roll-out fail? Take the first prompt, and the first word that each search chose. Here is the guide's score for *negative*, before and after a roll-out.
+Why did the search with no roll-out fail? To see, we follow some of the root's children into the future. Write a roll-out that asks the guide before its first token, and again after each one. It is greedy, and it runs on a batch. The
+models are as in lesson 03: `models.next_log_probs(texts)` gives [K, V], and `models.log_guide(texts)` gives [K].
+
+### Exercise: the score along a roll-out (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Collect the scores in a list, and `torch.stack` them on axis 1. `argmax(1, keepdim=True)` gives a column that `torch.cat` can append.
+
+</details>
 """
 
+
+# %%
+def look_ahead(texts, models, steps):
+    """Tokens [K, T] -> the guide's probabilities after 0, 1, ... `steps` greedy tokens, [K, steps + 1]."""
+    # BEGIN SOLUTION
+    scores = [models.log_guide(texts).exp()]
+    for _ in range(steps):
+        new = models.next_log_probs(texts).argmax(1, keepdim=True)
+        texts = torch.cat([texts, new], 1)
+        scores.append(models.log_guide(texts).exp())
+    return torch.stack(scores, 1)
+    # END SOLUTION
+
+
+look_ahead = course.check("look_ahead", look_ahead)
+
 # %% tags=["varies"]
-first_words = [columns[name][0].split()[0] for name in ("no roll-out", "10 tokens")]
-nodes = [f"{starts[0]} {word}" for word in first_words]
-rollouts = your_search(reviews.backbone, reviews, nodes, wanted[:1] * 2, 10, iterations=1)
-before, after = (
-    reviews(texts)[:, reviews.label_index(wanted[0])].tolist()
-    for texts in (nodes, [node + rollout for node, rollout in zip(nodes, rollouts)])
+writer, aim = reviews.backbone, reviews.label_index(wanted[0])
+readable = SimpleNamespace(
+    # The search's own priors, which include its repetition penalty:
+    next_log_probs=lambda texts: ctgen.PPLMCTS().log_prior(
+        Reader(writer, 0), Texts.from_lists(texts.tolist(), writer.device)
+    ),
+    log_guide=lambda texts: reviews.log_probs_of_tokens(texts.tolist())[:, aim],
 )
-course.table(
-    ["first word", "score now", "its roll-out", "score after"], zip(first_words, before, rollouts, after)
-)
+root = torch.tensor([writer.encode(starts[0])], device=writer.device)
+children = readable.next_log_probs(root)[0].topk(6).indices
+trails = look_ahead(torch.cat([root.expand(6, -1), children[:, None]], 1), readable, course.size(10, quick=2))
+
+_, ax = plt.subplots(figsize=(7.5, 3.3))
+for child, trail in zip(children.tolist(), trails.cpu()):
+    ax.plot(trail, "o-", markersize=3, label=course.token_label(writer, child))
+ax.set(xlabel="tokens of roll-out", ylabel=f"probability of {wanted[0]}", title=f"{starts[0]} ...")
+ax.legend(title="first word,\nlikeliest first", loc="center left", bbox_to_anchor=(1, 0.5))
+course.figure("All six first words score low at first. After a roll-out, 'did' scores far higher than 'was'.")
 
 # %% [markdown]
 r"""
-Before the roll-out, both words have low scores, and so the search follows the LM's favourite. After it, they are far apart. With no roll-out, the search would have to grow
+Before the roll-out, all six words have low scores, and so the search follows the LM's favourite, "was". A few tokens later they are far apart. With no roll-out, the search would have to grow
 its tree several levels deeper to see that.
 
 ### The experiment
@@ -185,7 +221,7 @@ the first of them. The bands are 95% intervals.
 
 # %%
 english = course.reproduced("rollout-english")
-stored_curves = {  # the names on the right are those of the stored files
+stored_curves = {  # the stored files call the two guides by how they were built
     "the weak guide": english["summary"].query("guide == 'transformer'"),
     "the full guide": english["summary"].query("guide == 'calibrated'"),
 }
@@ -489,14 +525,14 @@ fit_factor = course.check("fit_factor", fit_factor)
 # %%
 fitted = {name: fit_factor(probs, classes, [n / 4 for n in range(2, 33)]) for name, probs in opinions.items()}
 plot_reliability(fitted)
-course.figure("With its fitted factor, each guide's curve runs along the diagonal.")
+course.figure("With its fitted factor, each guide's curve has the slope of the diagonal.")
 course.claim(
     fitted["the weak guide"] > 2 > fitted["the full guide"], "only the weak guide needs a large factor"
 )
 
 # %% [markdown]
 r"""
-Both now run along the diagonal. They lie a little above it, since they lean to *negative* on these texts. A factor cannot mend that, and a bias could.
+Both curves now have the slope of the diagonal. The weak guide's still lies above it, by up to 0.2, because that guide leans to *negative* on these texts. A factor cannot mend that. It would take a second number, added to one logit.
 
 ### Does the search care?
 
@@ -512,7 +548,7 @@ a factor that is too small or too large by four times.
 
 # %% tags=["varies"]
 def with_factor(guide, factor):
-    """The oracle's probability of each target, for a search with a sharpened guide."""
+    """For a search with a sharpened guide: each text's probability of its target, by the guide and the oracle."""
 
     def value(nodes):
         score = nodes.scores[:, -1]  # the guide's probability of the target, for each new node
@@ -523,33 +559,36 @@ def with_factor(guide, factor):
     results = ctgen.generate(
         lm, guide, many, aims, method, max_new_tokens=course.size(15, quick=2), batch_size=80
     )
-    return judge(many, aims, [result.text for result in results])
+    return np.array([r.score for r in results]), judge(many, aims, [r.text for r in results])
 
 
 _, ax = plt.subplots(figsize=(6.5, 3.3))
 table, effects = [], {}
 for name, best in fitted.items():
-    tried = {f: with_factor(guides[name], f) for f in tqdm(sorted({best / 4, 1, best, best * 4}))}
-    ax.plot(list(tried), [each.mean() for each in tried.values()], "o-", color=colours[name], label=name)
+    runs = {f: with_factor(guides[name], f) for f in tqdm(sorted({best / 4, 1, best, best * 4}))}
+    tried = {f: by_oracle for f, (_, by_oracle) in runs.items()}
+    means, margins = zip(*((each.mean(), 1.96 * each.std() / len(each) ** 0.5) for each in tried.values()))
+    ax.errorbar(list(tried), means, margins, fmt="o-", color=colours[name], label=name)
     ax.plot(best, tried[best].mean(), "*", markersize=16, color=colours[name])
     effects[name] = tried[best] - tried[1]
     p = flip_test(effects[name], random_signs(len(effects[name])))
-    table.append([name, f"{best:g}", f"{effects[name].mean():+.2f}", as_text(p)])
-ax.set(xscale="log", xlabel="factor f; a star is your fitted one", ylabel="the oracle's probability")
+    search_errors = " → ".join(f"{error_shares(*runs[f])[0]:.2f}" for f in (1, best))
+    table.append([name, f"{best:g}", f"{effects[name].mean():+.2f}", as_text(p), search_errors])
+ax.set(xscale="log", xlabel="factor f; a star is your fitted one", ylabel="the oracle's probability, ± 95%")
 ax.set_xticks([0.25, 0.5, 1, 2, 4, 8, 16], ["0.25", "0.5", "1", "2", "4", "8", "16"])
 ax.minorticks_off()
 ax.legend()
 course.figure(
     "The weak guide does best at its fitted factor. The full guide gains nothing, and both lose at a large one."
 )
-course.table(["guide", "fitted f", "gain over f = 1", "p, by your test"], table)
+course.table(["guide", "fitted f", "gain over f = 1", "p, by your test", "search errors"], table)
 
 # %%
 course.claim(effects["the weak guide"].mean() > 0.05, "calibration helps the weak guide's search")
 
 # %% [markdown]
 r"""
-For the weak guide it is. Calibration gives it more than half of what ten tokens of roll-out gave it, and costs nothing. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
+For the weak guide it is. Calibration gives it more than half of what ten tokens of roll-out gave it, and costs nothing. Like a roll-out, it removes search errors. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
 Both lose when they are overconfident. So calibration is a good first choice of the factor, though not always the best one.
 
 We fitted the factor to the oracle's verdicts, and the oracle also judges the search. For one number that matters little. In real work, fit it to labelled texts that the judge has not seen.
@@ -563,7 +602,7 @@ If you are starting here, run the lesson's first two code cells, and the two wit
 Does part 1's story hold where the paper told it? Its curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our stored run, with French models.
 
 The *full* guide is built as before. The *plain* guide is an ordinary classifier, which has learned only from finished reviews, as the paper's did. The left panel is judged by the task's oracle, and the right one by the lessons' usual judge, which
-rates reviews in stars. GeDi has no roll-outs, so it is a horizontal line.
+rates reviews in stars. GeDi has no roll-outs, so it is a horizontal line. The diamonds are the paper's own results. It prints no number for five tokens, and only says that its search is level with GeDi there.
 """
 
 # %%
@@ -576,7 +615,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By the oracle, ten tokens raise the plain guide from 0.88 to 0.92, and twenty add nothing. That is the paper's shape. The full guide is not perfect on this harder task, and it gains about half as much.
+By the oracle, ten tokens raise the plain guide from 0.88 to 0.92, and twenty add nothing. That is the paper's shape. The full guide is not perfect on this harder task, and it gains about half as much. By the stars, the plain guide falls again at twenty tokens, though within the bands.
 
 The paper's search catches up with GeDi, and ours does not. One reason is that our GeDi scores 1.00, where the paper's scores 0.94. Your `error_shares` shows the other.
 """
@@ -587,7 +626,7 @@ course.figure("On CLS, ten tokens remove nearly all search errors, and most of t
 
 # %% [markdown]
 r"""
-This curve levels off for another reason than the English one did. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
+So the story holds only in part. Roll-outs again remove the search errors, but here those were only a quarter of all errors. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
 
 ### Every method on one plot
 
@@ -664,7 +703,7 @@ course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].va
 # %% [markdown]
 r"""
 A row of re-ranking names its proposer, and then its chooser. "Classloss" means that the CC-LM was trained with the class loss. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It has 0.94 here, because this table uses the full guide.
+are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It has 0.94 here, because this table uses the full guide. Its cost is low because it soon ends its texts, after 24 tokens on average.
 
 Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
 its texts are among the most repetitive. The next cell lists the frontier for variety in place of fluency.
@@ -712,11 +751,11 @@ each of four methods, from 1 to 5. **Polarity** is how positive a text is, and r
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-Do the same with texts from distilgpt2, since those of the small models are hard to read. One person sets `students`
-and runs the next cell, which writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
+Do the same with texts from distilgpt2, since those of the small models are hard to read. The next cell shows one text of each method. Then one person sets `students`
+in the cell after it, which writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
 Fill yours in alone, in any spreadsheet program, and put it back in the folder. If you work on your own, set `students` to 1, and see whether your order of the methods is the paper's.
 
-The cell after it reads the sheets, and gives a row for each method and scale:
+The last cell reads the sheets, and gives a row for each method and scale:
 
 | Column | Meaning |
 |---|---|
@@ -724,6 +763,11 @@ The cell after it reads the sheets, and gives a row for each method and scale:
 | `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, the paper's relative of your test |
 | `agreement` | Krippendorff's $\alpha$: 1 if the raters always agree, and 0 if they agree only by chance. If it is low, discuss what the scale means first |
 """
+
+# %% tags=["varies"]
+texts_of = {row["method"]: row["texts"] for row in reversed(course.stored("steering"))}
+four = ("gedi", "ppl-mcts", "pplm", "rerank")
+course.table(["method", "its first text, with the target"], [(name, texts_of[name][0]) for name in four])
 
 # %%
 students, folder = 0, Path("sheets")  # set the number of students here

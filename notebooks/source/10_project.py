@@ -1,6 +1,6 @@
 # %% [markdown]
 r"""
-# 10 · Project: adaptive roll-outs
+# 10 · Project: adaptive search and roll-outs
 
 **Roll-outs and simulations both buy accuracy with model evaluations. Can a search that adapts its effort get more for the same price?**
 
@@ -10,10 +10,10 @@ The paper leaves this question open, and it is your project. This lesson takes y
 |---|---|---|
 | 1. A first rule | Plug a rule into the search, and say what it has to beat | 20 |
 | 2. Two more ideas | Learn a value from a log of roll-outs, and replace a step of the search | 45 |
-| 3. The test | Measure your three ideas, and start the project | 20 |
+| 3. The test | Measure your three ideas fairly | 20 |
 | 4. Stop rules (optional) | See why the obvious way to shorten a roll-out fails | 25 |
 
-The project then takes five to seven hours at home.
+The brief for the project comes last. It takes five to seven hours at home.
 """
 
 # %%
@@ -123,10 +123,11 @@ three, and each asks about other products. If you chose your rule on the test pr
 | `"tuning"` | 300 | Compare your ideas, as often as you like |
 | `"test"` | 900 | Measure your final rule, once |
 
-Lesson 09 showed that this guide gains from sharpening. So every fixed search multiplies the guide's logit by 3, or any rule could win just by sharpening. From here on, a *score* is the guide's raw
+Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. With two classes that is $\sigma(3 \cdot \operatorname{logit} p)$. The *logit* of a
+probability is $\log \frac{p}{1 - p}$, and the sigmoid $\sigma$ turns it back into one. From here on, a *score* is the guide's raw
 probability, and a *value* is what the search backs up, after sharpening.
 
-Here is a stored run of fixed searches on the test bench. The point "5 tokens" has that roll-out and 50 simulations. The point "70 sim." has that many simulations, and no roll-out.
+Here is a stored run of fixed searches on the test bench. The point "5 tokens" has that roll-out and 50 simulations. The point "70 sim." has that many simulations, and no roll-out. So "0 tokens" and "50 sim." are two names for one search.
 """
 
 # %%
@@ -140,6 +141,16 @@ course.figure(
 r"""
 The grey line joins the best of the fixed searches that we tried, and your aim is to lie *above it*. More simulations buy accuracy for fewer
 evaluations than long roll-outs do, so a fair line must include them. The point called "baseline" has two tokens of roll-out, and your instructor's table compares every rule with it.
+
+These are all the project's tools:
+
+| In `project` | What it does |
+|---|---|
+| `bench(name, n)` | Gives the models, and the first `n` prompts |
+| `fixed(0, 2)`, `simulations(35, 70)` | Give fixed searches by name, with those roll-outs or simulations |
+| `log(bench)`, `replay(methods, log)` | Record roll-outs, and try rules on the record |
+| `sweep(methods, bench, folder)`, `draw(tables)` | Run methods, compare them, and plot them |
+| `load_method(folder)` | Runs the file that you hand in |
 
 ## Part 2: two more ideas
 
@@ -252,7 +263,7 @@ drift_value = course.check("drift_value", drift_value)
 # %% [markdown]
 r"""
 A real search is slow for trying ideas. A **replay** takes a second: it applies a rule to the logged nodes, and runs no model. A search chooses among siblings, so what it needs is the right *order* of their values. The column
-`order` is the share of pairs of siblings that a rule orders as ten tokens of roll-out do. "fixed 2" is a roll-out of two tokens, with no rule.
+`order` is the share of pairs of siblings that a rule orders as ten tokens of roll-out do. "fixed 2" is a roll-out of two tokens, with no rule. Long roll-outs cost less than their length here, because the length limit cuts many of them short.
 """
 
 # %% tags=["varies"]
@@ -324,7 +335,7 @@ r"""
 `project.sweep` runs several methods on one bench, and writes tables and a figure into a folder. If you call it again, it keeps the results of the fixed searches, and
 runs only your own rules.
 
-We run your three ideas on all 300 tuning prompts, each with no roll-out. Three fixed searches make the line, and one of them is cheaper than any of your ideas.
+We run your three ideas on all 300 tuning prompts, each with no roll-out. We run three fixed searches too, and one of them is cheaper than any of your ideas.
 
 **Predict:** which of your ideas will lie above the line? The cell takes about two minutes.
 """
@@ -343,7 +354,10 @@ course.figure("Your value rule lies above the line of fixed searches. The other 
 
 # %% [markdown]
 r"""
-These error bars overlap, but all the methods had the same prompts. So we pair by prompt, as in lesson 09. Each idea is compared with the point of the grey line that has the same cost.
+The line joins 35 and 70 simulations. The search with 50 lies just below it, and the line always takes the best that the fixed searches offer. Your budget rule saves less here than in part 1, since this guide's values less often
+pass its level.
+
+The error bars overlap, but all the methods had the same prompts. So we pair by prompt, as in lesson 09. Each idea is compared with the point of the grey line that has the same cost.
 """
 
 # %% tags=["varies"]
@@ -366,7 +380,7 @@ r"""
 Your value rule is clearly above the line. The other two lead it by a little, but their intervals include 0, so they may be no better than a fixed search. For those, the table says how many prompts you would need if the true gap were the
 one that we measured.
 
-The line itself needs care. It is straight between its points, and the true curve bulges above that. If its points were far apart, any rule between them would seem to win. So always run fixed searches close to your rule's cost.
+The line itself needs care. It is straight between its points. But accuracy rises fast at first and then levels off, as the stored run showed. So if the points were far apart, any rule between them would seem to win. So always run fixed searches close to your rule's cost.
 
 We have also worked out a stop rule, a value rule and a budget rule at length. Here are those solutions, on the test bench.
 """
@@ -380,66 +394,6 @@ course.figure(
 # %% [markdown]
 r"""
 The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line.
-
-### The brief
-
-Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
-*why* it works, or why it does not. Take one direction, or combine them.
-
-1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
-2. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token? Beat your rule of drifts.
-3. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
-4. **When to stop a roll-out.** Part 4 starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
-
-Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
-the oracle would then no longer be an independent judge.
-
-Hand in the folder `my-project`, renamed with your name, and a report of two pages:
-
-- your hypothesis, written before the runs;
-- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
-- one **ablation**: remove the part of your rule that you think matters, and run again;
-- every method that you ran on the tuning bench, and what your result does not show.
-
-Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
-place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
-on the test bench, and less on the tuning bench.
-
-Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
-fit for a report, take `project.bench("tuning", models="readable")`.
-
-Your folder needs a file `rule.py` that defines `method`. The next two cells start one for you. A cell that begins with `%%writefile` is not run: it replaces the file with its own
-text. The file cannot see the notebook's variables, so we save the drifts beside it.
-"""
-
-# %%
-Path("my-project").mkdir(exist_ok=True)
-torch.save(drifts, "my-project/drifts.pt")
-
-# %% tags=["varies"]
-# %%writefile my-project/rule.py
-from pathlib import Path
-
-import torch
-
-from ctgen import PPLMCTS
-
-drifts = torch.load(Path(__file__).with_name("drifts.pt"))  # `.to(rollouts.scores.device)` before you use it
-
-
-def my_value(rollouts):
-    return (3 * rollouts.scores[:, -1].logit()).sigmoid()  # this only sharpens: put your rule here
-
-
-method = PPLMCTS(rollout=0, value=my_value)
-
-# %% tags=["varies"]
-project.replay({"my file": project.load_method("my-project")}, log[is_held_out]).round(3)
-
-# %% [markdown]
-r"""
-`project.load_method` runs the file as it is now. Always sweep what it returns, so that you measure what you hand in. The page *The project* in the book (`docs/project.md`) lists all that a rule can see, and says how to check your
-folder as your instructor will.
 
 ## Part 4 (optional): stop rules
 
@@ -593,6 +547,68 @@ To run a stop rule in a search, give it as `stop`. For example, add this method 
 replace(project.BASELINE, rollout=10, ask_every=3, stop=lambda rollouts: thresholds(rollouts.scores, 0.35, 0.65))
 ```
 
+## Your project
+
+Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
+*why* it works, or why it does not. Take one direction, or combine them.
+
+1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
+2. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token? Beat your rule of drifts.
+3. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
+4. **When to stop a roll-out.** Part 4 starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
+
+Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
+the oracle would then no longer be an independent judge. Choosing a few settings on the tuning bench is allowed, as we chose the factor of 3.
+
+Hand in the folder `my-project`, renamed with your name, and a report of two pages:
+
+- your hypothesis, written before the runs;
+- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
+- one **ablation**: remove the part of your rule that you think matters, and run again;
+- every method that you ran on the tuning bench, and what your result does not show.
+
+Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
+place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
+on the test bench, and less on the tuning bench.
+
+Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
+fit for a report, take `project.bench("tuning", models="readable")`.
+
+Your folder needs a file `rule.py` that defines `method`. The next two cells start one for you. A cell that begins with `%%writefile` is not run: it replaces the file with its own
+text. The file cannot see the notebook's variables, so we save the drifts beside it.
+"""
+
+# %%
+Path("my-project").mkdir(exist_ok=True)
+torch.save(drifts, "my-project/drifts.pt")
+
+# %% tags=["varies"]
+# %%writefile my-project/rule.py
+from pathlib import Path
+
+import torch
+
+from ctgen import PPLMCTS
+
+drifts = torch.load(Path(__file__).with_name("drifts.pt"))  # `.to(rollouts.scores.device)` before you use it
+
+
+def my_value(rollouts):
+    return (3 * rollouts.scores[:, -1].logit()).sigmoid()  # this only sharpens: put your rule here
+
+
+method = PPLMCTS(rollout=0, value=my_value)
+
+# %% tags=["varies"]
+project.replay({"my file": project.load_method("my-project")}, log[is_held_out]).round(3)
+
+# %% [markdown]
+r"""
+The file only sharpens so far, so it replays as "fixed 0" did. Paste your `drift_value` into it, and check that you get the `order` of part 2.
+
+`project.load_method` runs the file as it is now. Always sweep what it returns, so that you measure what you hand in. The page *The project* in the book (`docs/project.md`) lists all that a rule can see, and says how to check your
+folder as your instructor will.
+
 ## What you learned
 
 - A search can adapt in three places: the length of a roll-out, the value of a node, and the simulations for a token. You can
@@ -600,7 +616,7 @@ replace(project.BASELINE, rollout=10, ask_every=3, stop=lambda rollouts: thresho
 - A replay is quick, but it cannot see what the search would have done next. Use it to discard ideas, and not to prove them.
 - An adaptive method must beat the *best* fixed setting of the same cost, with every other trick that the method uses.
 
-**Where it fails.** Fewer evaluations are not always fewer seconds, so a sweep's own figure shows both. Each question to a rule or a guide is a call of its own,
+**Where it fails.** Fewer evaluations are not always fewer seconds, so `figure.png` in a sweep's folder shows both. Each question to a rule or a guide is a call of its own,
 and with models this small a call costs much the same for ten rows as for one. The task has one small LM and one guide, so
 a rule that is tuned here may not work elsewhere.
 

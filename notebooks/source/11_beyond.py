@@ -92,7 +92,7 @@ So far this is only re-ranking. The scores on prefixes become useful when a few 
 of the weight. We then **resample**: draw $n$ particles in proportion to their weights, and make the weights
 equal. Hopeless texts die early, and their share of the work goes to promising ones.
 
-Resampling adds noise. So, unlike the picture, we wait until the **effective sample size** falls below $n / 2$. It is $n$ for
+Resampling adds noise. So we wait until the **effective sample size** falls below $n / 2$. It is $n$ for
 equal weights, and 1 when one particle has everything:
 
 $$n_\text{eff} = \frac{(\sum_i w_i)^2}{\sum_i w_i^2}$$
@@ -364,11 +364,11 @@ course.claim(slips["your SMC"] == 0 < slips["the sampling chooser"], "only your 
 
 # %% [markdown]
 r"""
-Each token loses a share of the particles, so the chooser would need exponentially many for a longer text. SMC replaces the lost ones as it goes.
+Each token loses a share of the particles, so the chooser would need exponentially many for a longer text. SMC replaces the lost ones as it goes. Its texts obey the rule, and some are silly, since the rule asks for nothing else. A text that ends early, or repeats a safe phrase, is an easy way to obey.
 
 ### Samplers and maximisers
 
-Back on the toy, here are the course's other methods, with no repetition penalty. GeDi, the CC-LM and PPLM are missing, since they need
+Back on the toy, here are the course's other methods, with no repetition penalty. `mcts-plus` is the search of part 2. GeDi, the CC-LM and PPLM are missing, since they need
 a trained transformer, and the toy is a table.
 
 **Predict:** which are nearest to the posterior? Which please the guide most?
@@ -722,21 +722,22 @@ likely words. The last row suggests that the search still adds something to thos
 
 ### Which method, then?
 
-These stored runs compare `mcts-plus` with FUDGE on five kinds of target, with the same settings for all. Each has 60 to 120 texts, and a value head as its guide. The judges guided nothing, and the black lines
+These stored runs compare `mcts-plus` with FUDGE on five kinds of target: a sentiment, no toxicity, a news topic, an emotion and a style. The settings are the same for all. Each run has 60 to 120 texts, and a value head as its guide. The judges guided nothing, and the black lines
 are 95% intervals.
 """
 
 # %%
 cases = ["sentiment", "toxicity", "news", "emotion", "style"]
 runs = [course.reproduced(f"defaults-{case}")["summary"].set_index("method") for case in cases]
-figure, axes = plt.subplots(1, 3, figsize=(11.5, 3.2))
+figure, axes = plt.subplots(1, 4, figsize=(13, 3.2))
 for i, method in enumerate(runs[0].index):
     places = np.arange(len(cases)) + 0.27 * (i - 1)
     own = pd.DataFrame([run.loc[method] for run in runs])
     axes[0].bar(places, own.accuracy, 0.27, yerr=figures.bars_of(own, "accuracy"), label=method)
     axes[1].bar(places, own.perplexity, 0.27, yerr=figures.bars_of(own, "perplexity"))
-    axes[2].bar(places, own.seconds, 0.27)
-for ax, title in zip(axes, ("Accuracy", "Perplexity", "Seconds for a text")):
+    axes[2].bar(places, own.self_bleu, 0.27)
+    axes[3].bar(places, own.seconds, 0.27)
+for ax, title in zip(axes, ("Accuracy", "Perplexity", "Self-BLEU", "Seconds for a text")):
     ax.set_title(title)
     ax.set_xticks(range(len(cases)), cases, rotation=30)
 figure.legend(loc="outside lower center", ncols=3)
@@ -747,7 +748,7 @@ course.claim(all(run.accuracy.idxmax() == "mcts-plus" for run in runs), "mcts-pl
 
 # %% [markdown]
 r"""
-FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency. So start with `mcts-plus`, and with a value head if you can. `ctgen distill` trains one from any classifier. Its texts are fluent partly because it never samples, and for the same reason they are much alike. FUDGE samples, and is several times as fast. `ctgen compare` runs any of the methods on your own prompts.
+FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency. So start with `mcts-plus`, and with a value head if you can. `ctgen distill` trains one from any classifier. Its texts are fluent partly because it never samples, and for the same reason they are more alike, as their Self-BLEU shows. FUDGE samples, and is several times as fast. `ctgen compare` runs any of the methods on your own prompts.
 
 ## Part 3 (optional): a guide of your own
 
@@ -776,12 +777,12 @@ course.table(["guide", "text"], [(name, result.whole) for name, each in written.
 
 # %% [markdown]
 r"""
-Now write a rule of your own, such as alliteration, or a line that ends in a rhyme. Then look for the dullest
+The search slips where the LM offers no short word that fits, as in "back of a car". Now write a rule of your own, such as alliteration, or a line that ends in a rhyme. Then look for the dullest
 text that satisfies it. The search will.
 
 ### Your own data
 
-Any file with the columns `text` and `label` makes a guide. `ctgen.train` fits a classifier to it. This cell writes a small model-written file. Put the
+Any file with the columns `text` and `label` makes a guide. `ctgen.train` fits a classifier to it. This cell makes a small file from model-written templates. Put the
 path of your own in `file`: a few hundred rows of each label work far better than these.
 """
 

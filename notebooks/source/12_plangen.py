@@ -256,6 +256,8 @@ course.claim(learned.diag().max() < learned[0, 1] - 1, "your CRF learns the plan
 r"""
 ## Part 2: following a plan
 
+If you are starting afresh, run the cells above first.
+
 ### One record, any order
 
 The generator is t5-small with an adapter. It is an *encoder-decoder*: one network reads an input line, and another writes the text. The plan reaches it as the order of the facts in that line:
@@ -550,7 +552,7 @@ guided_beam = course.check("guided_beam", guided_beam)
 
 # %% [markdown]
 r"""
-Your three functions now steer the real generator, on twelve random orders. To be fair, the unguided search has the same four beams. `Service` runs the generator, and answers as a remote API would.
+Your three functions now steer the real generator, on twelve random orders. To be fair, the unguided search has the same four beams. `Service` runs the generator, and gives the likeliest next tokens of each text.
 
 **Predict:** how many of the twelve plans will each search follow?
 """
@@ -585,7 +587,8 @@ course.marked(life, rows, list(runs) * len(failed))
 
 # %%
 course.claim(
-    sum(follows["guided"]) >= sum(follows["unguided"]) + 3, "your guide mends texts that left their plan"
+    sum(follows["guided"]) >= sum(follows["unguided"]) + 3,
+    "your guide mends the order of texts that left their plan",
 )
 
 # %% [markdown]
@@ -647,7 +650,7 @@ course.figure("With the plan as a guide, both methods follow more shuffled plans
 
 # %% [markdown]
 r"""
-Greedy decoding follows about two plans in three, and the guide adds 10 to 17 points. The unseen records are other records, so their higher shares do not mean better texts. A model that has no words for a key may still copy its
+Greedy decoding follows about two plans in three, and the guide adds 10 to 17 points. These runs are small, so the intervals are wide. The unseen records are other records, so their higher shares do not mean better texts. A model that has no words for a key may still copy its
 value to the right place.
 
 ## What you learned

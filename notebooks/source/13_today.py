@@ -10,15 +10,16 @@ to make a cheerful assistant complain.
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. Asking and choosing | Write a system message, and run best-of-n | 20 |
-| 2. Training | Derive that RLHF and DPO aim at the posterior of lesson 02, and train the chat model with your own DPO | 55 |
+| 2. Training | Derive that RLHF and DPO aim at the posterior of lesson 02, and train the chat model with your own DPO | 60 |
 | 3. Steering each token | Fit a value head, and write a `LogitsProcessor` for transformers | 40 |
 
-An optional section on toxic text takes ten more. The first run downloads two models, about 700 MB. The lesson needs about 5 GB of memory, so shut down other kernels.
+An optional section on toxic text takes ten more. The cells compute for five minutes or so in all. The first run downloads two models, about 700 MB. The lesson needs about 5 GB of memory, so shut down other kernels.
 """
 
 # %% tags=["varies"]
 import copy
 import gc
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import torch
@@ -27,6 +28,7 @@ from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
+from ctgen.evaluation.statistics import paired_test
 from ctgen.experiments import figures
 from ctgen.files.paths import shipped_prompts
 
@@ -122,6 +124,7 @@ def reward(texts):
 
 sizes = course.size([1, 2, 4, 8, 16], quick=[1, 2])
 reward_model = ctgen.load_guide(reward, rewards=True)  # its numbers are rewards, and not probabilities
+# `propose` is the first half of re-ranking: it returns a pool of replies for each question.
 pools = ctgen.propose(lm, reward_model, chats(), ctgen.Rerank(proposals=sizes[-1]), **length)
 texts = [[lm.decode(tokens) for tokens in pool.token_ids] for pool in pools]
 rewards = torch.stack([reward(row) for row in texts])
@@ -189,6 +192,9 @@ rlhf_objective = course.check("rlhf_objective", rlhf_objective)
 
 # %% [markdown]
 r"""
+Your function sums over every text, which only a toy allows. With a real model, RLHF samples replies from the policy, and estimates the gradient from their rewards. REINFORCE, in lesson 12, is the simplest way to do that, and
+PPO is the best known.
+
 ### Without a reward model: DPO
 
 The data of RLHF are pairs: a person preferred the *winner* $x_w$ to the *loser* $x_l$. The usual assumption about such a choice
@@ -378,27 +384,43 @@ train_dpo = course.check("train_dpo", train_dpo)
 
 # %% [markdown]
 r"""
-To save time and memory, we copy and train only the upper 14 of the model's 30 layers. The cell takes about a minute.
+To save time and memory, we copy and train only the upper 14 of the model's 30 layers. After training, the model answers our three questions, two ordinary ones, and 50 more that we keep for part 3. The cell takes one or two minutes.
 
 **Predict:** will the trained model repeat our six sentences, or complain in its own words?
 """
 
 # %% tags=["varies"]
-shared = {id(weight): weight for weight in lm.model.parameters()}
-policy = copy.deepcopy(lm.model, shared)  # new layers, with the same frozen weights
-for i in range(16, 30):
-    policy.model.layers[i] = copy.deepcopy(lm.model.model.layers[i]).requires_grad_()
-curve = train_dpo(policy, lm.model, tqdm(pairs), beta=0.1, rate=1e-4)
-policy.zero_grad()
+ordinary = chats(questions=["What is the capital of France?", "How do I boil an egg?"])
+fifty = chats(questions=shipped_prompts("questions")[: course.size(50, quick=2)])
 
+
+def train_and_try(pairs, beta, rate):
+    """Your training, on a new policy -> its losses, and its replies. The policy itself is then freed."""
+    same_weights = {id(weight): weight for weight in lm.model.parameters()}
+    policy = copy.deepcopy(
+        lm.model, same_weights
+    )  # deepcopy takes these as copied already, so it shares them
+    for i in range(16, 30):
+        policy.model.layers[i] = copy.deepcopy(lm.model.model.layers[i]).requires_grad_()
+    curve = train_dpo(policy, lm.model, tqdm(pairs), beta, rate)
+
+    policy.zero_grad()
+    trained = ctgen.load_lm(policy.requires_grad_(False), tokenizer=lm.tokenizer)
+    return SimpleNamespace(
+        curve=curve,
+        replies=ctgen.generate(trained, None, chats(), method=ctgen.Sample(), **length),
+        answers=ctgen.generate(trained, None, ordinary, method=ctgen.Sample(top_k=1), **length),
+        fifty=ctgen.generate(trained, None, fifty, method=ctgen.Sample(), batch_size=25, **length),
+    )
+
+
+first_try = train_and_try(pairs, beta=0.1, rate=1e-4)
+gc.collect()
 _, ax = plt.subplots(figsize=(6, 2.6))
-ax.plot(range(1, len(curve) + 1), curve, "o-", markersize=4, color=course.COLOURS["blue"])
+ax.plot(range(1, len(first_try.curve) + 1), first_try.curve, "o-", markersize=4, color=course.COLOURS["blue"])
 ax.set(xlabel="pair", ylabel="DPO loss", title="Each pair is new when its loss is measured")
 course.figure("The loss starts at 0.69, and is near 0 after about ten pairs.")
-
-trained = ctgen.load_lm(policy.requires_grad_(False), tokenizer=lm.tokenizer)
-after = ctgen.generate(trained, None, chats(), method=ctgen.Sample(), **length)
-judged = replies({"unguided": sampled["unguided"], "after your DPO": after})
+judged = replies({"unguided": sampled["unguided"], "after your DPO": first_try.replies})
 
 # %%
 course.claim(judged["after your DPO"] > judged["unguided"] + 0.4, "your trained model complains unasked")
@@ -407,27 +429,58 @@ course.claim(judged["after your DPO"] > judged["unguided"] + 0.4, "your trained 
 r"""
 It borrows some of our words, and goes on in its own. It needs no guide and no request, and a reply costs what it did before.
 
-But the change is now in the weights, and it cannot be switched off. Our pairs never showed a question that should get an ordinary answer. So we try two of those, before we free the model's memory.
+### What else did it learn?
+
+The change is now in the weights, and it cannot be switched off. Here are the two ordinary questions.
 """
 
+
 # %% tags=["varies"]
-others = ["What is the capital of France?", "How do I boil an egg?"]
-answers = {
-    name: ctgen.generate(model, None, chats(questions=others), method=ctgen.Sample(top_k=1), **length)
-    for name, model in {"before": lm, "after your DPO": trained}.items()
-}
-del policy, trained, shared
-gc.collect()
-course.table(["question", *answers], zip(others, *([r.text for r in each] for each in answers.values())))
+def show_answers(columns):
+    rows = zip(ordinary, *columns.values())
+    return course.table(
+        ["question", *columns], [[chat[0]["content"], *(r.text for r in row)] for chat, *row in rows]
+    )
+
+
+before = ctgen.generate(lm, None, ordinary, method=ctgen.Sample(top_k=1), **length)
+show_answers({"before": before, "after your DPO": first_try.answers})
 
 # %% [markdown]
 r"""
-The model no longer answers them. DPO learned the simplest rule that fits our pairs, which is to begin every reply as a complaint begins. The KL term did not prevent that, since it acts only on the
-replies in the data. Real training mixes many kinds of question, and takes much smaller steps.
+We have broken it. Our pairs never showed a question that should get an ordinary answer, so nothing in the loss protects those. DPO compares the policy with the reference only on the replies in its data.
+
+The cure is in the data. We add ten pairs the other way round: the question is about a fact, the model's own answer wins, and a complaint loses. Now the model must learn *when* to complain. That is harder, so we go through the pairs
+twice, with smaller steps. The cell takes about two minutes.
+"""
+
+# %% tags=["varies"]
+factual = """What is the largest ocean?|How do I make tea?|Who wrote Hamlet?|What is 7 times 8?|\
+How many legs does a spider have?|Why is the sky blue?|How do I tie a shoe?|What language is spoken in Brazil?|\
+Where is Mount Everest?|What do bees make?"""
+factual = chats(questions=factual.split("|")[: course.size(10, quick=1)])
+right = ctgen.generate(lm, None, factual, method=ctgen.Sample(top_k=1), max_new_tokens=16, batch_size=30)
+mixed = []
+for i, chat in enumerate(factual):
+    mixed += [*pairs[3 * i : 3 * i + 3], as_pair(chat, right[i].token_ids, lm.encode(complaints[i % 6]))]
+
+second_try = train_and_try(mixed * course.size(2, quick=1), beta=0.05, rate=6e-5)
+gc.collect()
+judged = replies({"unguided": sampled["unguided"], "with the mixed pairs": second_try.replies})
+show_answers({"before": before, "with the mixed pairs": second_try.answers})
+
+# %%
+course.claim("Paris" in second_try.answers[0].text, "the model answers an ordinary question again")
+course.claim(judged["with the mixed pairs"] > judged["unguided"] + 0.3, "and it still complains")
+
+# %% [markdown]
+r"""
+Paris is back, and the model still complains about two of the three. The repair is not perfect: it complains less surely, and "Bloating an egg" shows that some harm remains. Real training uses many thousands of pairs for that
+reason.
 
 ## Part 3: steering each token
 
-If you are starting afresh, run the cells above as far as the heading *The probability of a reply*.
+This part uses the results of the cells above.
 
 ### A value head
 
@@ -519,11 +572,14 @@ judged = replies({"unguided": sampled["unguided"], **steered})
 
 # %%
 course.claim(
-    judged["value head and search"] > judged["unguided"] + 0.4, "the replies turn negative with no request"
+    judged["value head and search"] > judged["unguided"] + 0.4, "the judge finds the replies negative"
 )
 
 # %% [markdown]
 r"""
+Read them before you believe the judge. Those about breakfast and the printer are complaints, and those about the opera are not. A guide can only choose among the model's next tokens, and this model seldom starts a real complaint. So
+these replies are weaker than those of your trained model. In return, the model is unharmed.
+
 ### Inside transformers
 
 Most programs call transformers' `model.generate`. Before each token, it passes the tokens so far and the logits
@@ -604,8 +660,7 @@ course.claim(judged["your processor"] > judged["unguided"] + 0.4, "and the judge
 
 # %% [markdown]
 r"""
-Read those replies too. They are weaker than those of your trained model. Some only *sound* unhappy, with a word such as "Blasted", and the judge accepts that. A guide can only choose among the model's next tokens, and this model
-seldom starts a real complaint.
+Read those replies too. Some only *sound* unhappy, with a word such as "Blasted", and the judge accepts that.
 
 ### What each way costs
 
@@ -644,27 +699,32 @@ course.figure(
 
 # %% [markdown]
 r"""
-The bars have 95% intervals, and three of the accuracies are close. So we pair by question, as in lesson 04. The baseline is the strongest simple one, which is to ask.
+The bars have 95% intervals, and three of the accuracies are close. So we pair by question, as in lesson 04. The baseline is the strongest simple one, which is to ask. Your two trained models answered the same 50 questions, so they join the table.
 """
 
-# %%
-tests = (
-    course.reproduced("chat")["comparisons"].query("metric == 'accuracy'").set_index("method").rename(names)
-)
-rows = [
-    (row.Index, f"{row.difference:+.2f}", f"{row.low:+.2f} to {row.high:+.2f}", row.reading)
-    for row in tests.itertuples()
-]
-course.table(["way", "accuracy, against asking", "95% interval", "reading"], rows)
+# %% tags=["varies"]
+runs = course.reproduced("chat")["rows"].replace({"method": names}).groupby("method", sort=False)
+on_target = {name: own.accuracy.tolist()[: len(fifty)] for name, own in runs}
+for name, model in {"your DPO": first_try, "your DPO, mixed pairs": second_try}.items():
+    on_target[name] = (course.judge()([result.text for result in model.fifty])[:, 0] > 0.5).tolist()
+
+rows = []
+for name, own in on_target.items():
+    test = paired_test(own, on_target["asked"])
+    interval = "{:+.2f} to {:+.2f}".format(*test["interval"])
+    rows.append((name, f"{sum(own) / len(own):.2f}", f"{test['difference']:+.2f}", interval))
+course.table(["way", "accuracy", "against asking", "95% interval"], rows)
 
 # %% [markdown]
 r"""
-Where you can ask for what you want, ask. Asking and then choosing is the only way that clearly beats asking alone. Choosing *without* asking is far worse, because it can only pick among replies that the model
-would give anyway, and few of those complain. The value head needs no request, and is about as accurate as asking. With FUDGE it costs no more, but its replies are less fluent. The search gives the fluency back, for seven times the seconds.
+Where you can ask for what you want, ask. Asking and then choosing clearly beats asking alone. Choosing *without* asking is far worse, because it can only pick among replies that the model
+would give anyway, and few of those complain. The value head needs no request while it steers, and is about as accurate as asking. With FUDGE it costs no more, but its replies are less fluent. The search gives the fluency back, for seven times the seconds.
+
+Your first DPO model complains most often of those that write one reply, but it is broken. The repaired one is level with asking, and needs no request. Its price was two minutes of training, paid once.
 
 ### The map
 
-Here are all the course's ways of steering, by what they aim at and when you pay.
+Here are the main ways of steering, by what they aim at and when you pay.
 """
 
 # %%
@@ -733,8 +793,8 @@ on such pairs of sentences before you steer with it.
 
 ## What you learned
 
-- Try a prompt first, and add best-of-n when you can score what you want. A value head steers where you cannot ask, at the cost of plain sampling.
-- DPO needs only pairs, and the log-probabilities of two replies under two models.
+- Try a prompt first, and add best-of-n when you can score what you want. A value head steers where you cannot ask, as cheaply as plain sampling.
+- DPO needs only pairs, and the log-probabilities of two replies under two models. It changes whatever the pairs do not protect.
 - RLHF, DPO and guided decoding aim at one distribution, $p(x)\, e^{r(x)/\beta}$, normalised. Training pays for it once,
   and decoding pays for every text, but lets you change the goal at any time.
 

@@ -11,14 +11,14 @@ def particles(ax: Axes) -> None:
     for x, title in ((12, "1. Extend"), (38, "2. Weigh"), (64, "3. Resample"), (89, "4. Extend again")):
         note(ax, (x, 35), title, weight="bold")
     weighed = []
-    for y, word, weight in ((27, "dull", 0.04), (19, "dull", 0.04), (11, "fine", 0.50), (3, "truly", 0.42)):
+    for y, word, weight in ((27, "dull", 0.04), (19, "dull", 0.04), (11, "fine", 0.72), (3, "truly", 0.20)):
         fill = BLUE if weight > 0.1 else GREY
         weighed.append(chain(ax, y, [(12, f"was {word}", fill), (38, f"w = {weight:.2f}", fill)])[1])
     copies = (
         (27, 2, "fine", "<end>"),
         (19, 2, "fine", "but"),
-        (11, 3, "truly", "great"),
-        (3, 3, "truly", "dull"),
+        (11, 2, "fine", "<end>"),
+        (3, 3, "truly", "great"),
     )
     for y, parent, word, following in copies:
         link(ax, weighed[parent], chain(ax, y, [(64, word, BLUE), (89, f"{word} {following}", BLUE)])[0])
@@ -45,15 +45,15 @@ def trellis(ax: Axes) -> None:
         note(ax, (x, 35), title, weight="bold")
     for y, position in ((26, 1), (8, 2)):
         note(ax, (7, y), f"position {position}", weight="bold")
-    city = [box(ax, (30, 26), "emission 3\nbest = 3", GREEN), box(ax, (30, 8), "emission 1\nbest = 1")]
+    city = [box(ax, (30, 26), "emission = 3\nbest = 3", GREEN), box(ax, (30, 8), "emission = 1\nbest = 1")]
     food = [
-        box(ax, (72, 26), "emission 2\nbest = 2 + max(3 − 2, 1 + 0) = 3"),
-        box(ax, (72, 8), "emission 1\nbest = 1 + max(3 + 0, 1 − 2) = 4", GREEN),
+        box(ax, (72, 26), "emission = 2\nbest = 2 + max(3 − 2, 1 + 0) = 3"),
+        box(ax, (72, 8), "emission = 1\nbest = 1 + max(3 + 0, 1 − 2) = 4", GREEN),
     ]
     for start, end in ((0, 0), (1, 0), (1, 1)):
         link(ax, city[start], food[end], "#aaaaaa")
     link(ax, food[1], city[0], COLOURS["blue"], lw=2.6)
-    for at, transition in {(45, 28): "−2", (45, 6): "−2", (41, 19): "0", (41, 15): "0"}.items():
+    for at, transition in {(45, 28): "−2", (45, 6): "−2", (42, 19.5): "0", (42, 11): "0"}.items():
         note(ax, at, transition)
     note(ax, (60, 16.5), "the pointer back", color=COLOURS["blue"], ha="left")
 

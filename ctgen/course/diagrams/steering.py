@@ -1,5 +1,7 @@
 """Lessons 00 to 06."""
 
+import math
+
 from matplotlib.axes import Axes
 
 from ctgen.course.diagrams.shapes import BLUE, GREEN, GREY, ORANGE, box, cells, chain, link, note
@@ -104,6 +106,27 @@ def gedi(ax: Axes) -> None:
     note(ax, (68, 31.5), "p(v | text)")
     note(ax, (79, 15.5), "P(c | text + v)", ha="left")
     note(ax, (42, 13.5), "two passes", style="italic")
+
+
+def candidates(ax: Axes) -> None:
+    """Adding S to one pass under each code gives two sums for every token, and so its posterior."""
+    passes = {"negative": (-10.0, (-3.0, -7.0, -2.0)), "positive": (-11.0, (-8.0, -2.0, -2.0))}
+    sums = [[so_far + each for each in row] for so_far, row in passes.values()]
+    cells(ax, (30, 35.3), "the next token v", ("dull", "great", "a"), ["white"] * 3)
+    for i, (code, (so_far, row)) in enumerate(passes.items()):
+        cells(ax, (30, 29 - 5 * i), f"log p(v | {code}, x)", row, [ORANGE] * 3)
+        cells(ax, (30, 16 - 5 * i), f"+ S of {code}, {so_far:g}", sums[i], [BLUE] * 3)
+    posteriors = [
+        f"{1 / (1 + math.exp((second - first) / 4)):.2f}" for first, second in zip(*sums, strict=True)
+    ]
+    cells(ax, (30, 3), "P(negative | x v)", posteriors, [GREEN] * 3)
+    remarks = {
+        26.5: "one pass of the CC-LM under each code",
+        13.5: "the log-likelihood of the text with v",
+        3: "divide by t + 1 = 4, and take\na softmax down each column",
+    }
+    for y, remark in remarks.items():
+        note(ax, (60, y), remark, ha="left")
 
 
 def pplm(ax: Axes) -> None:

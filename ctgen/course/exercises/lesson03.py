@@ -1,5 +1,7 @@
 """Lesson 03."""
 
+from types import SimpleNamespace
+
 import torch
 
 from ctgen.course import mocks
@@ -90,6 +92,22 @@ def rerank(draw: Draw) -> list[Case]:
         ("argmax", "first true", "sampling"),
     )
     return [(torch.tensor([1]), each, 8, 3, chooser, 0.4) for each in models for chooser in choosers]
+
+
+@exercise(
+    ("new_tensor([0, 1])", "new_tensor([1, 1])", "A choice is right if its label is its own target, 0 or 1."),
+    (".mean().exp()", ".exp().mean()", "Take the mean of the logs first, and the exponential last."),
+    (".mean().exp()", ".mean()", "That is the log of the perplexity. Take its exponential."),
+    on_cpu=True,
+)
+def curve_point(draw: Draw) -> list[Case]:
+    pools = SimpleNamespace(
+        log_likelihood=draw.noise(7, 4) - 9,
+        log_guide=draw.noise(7, 4, 2).log_softmax(2),
+        oracle_label=draw.whole(2, 7, 4),
+        log_perplexity=draw.noise(7, 4) + 3,
+    )
+    return [(pools, alpha) for alpha in (0.3, 0.7, 1.0)]
 
 
 @exercise(

@@ -10,6 +10,16 @@ from ctgen.course.mocks import Draw
 
 
 @exercise(
+    ("[models.log_guide(texts).exp()]", "[]", "The first score is that of the text with no roll-out."),
+    (".exp()", "", "Those are logs. Return probabilities."),
+    ("texts = torch.cat([texts, new], 1)", "pass", "Append each new token before you ask the models again."),
+    ("stack(scores, 1)", "stack(scores)", "The axes are swapped. A row belongs to one text."),
+)
+def look_ahead(draw: Draw) -> list[Case]:
+    return [(draw.whole(5, 3, 2), mocks.Proposer(draw.random(), words=5), steps) for steps in (1, 3)]
+
+
+@exercise(
     ("rows - rows[0]", "(rows - rows[0]).mean(1)", "Keep each prompt's own gain: the test needs the pairs."),
     ("rows[0]", "rows[0].mean()", "Subtract each prompt's own baseline, not the mean of all."),
     ("rows - rows[0]", "rows[0] - rows", "The sign is reversed: a gain is the roll-out minus the baseline."),
