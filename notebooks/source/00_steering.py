@@ -153,13 +153,24 @@ course.playground(lm, classifier, "I thought the movie was", "positive", tokens=
 
 # %% [markdown]
 r"""
-Compare the first row with the others, and then their costs. Now change the target to *negative*. That is harder, because this LM seldom complains, and `ppl-mcts` tries only tokens that the LM finds likely. Lessons 07 and 11
+| Method | Its idea | Its guide | Lesson |
+|---|---|---|---|
+| `fudge` | Multiply the two models' numbers at each token | Trained for this LM | 02 |
+| `rerank` | Write many texts, and keep the best | Any classifier | 03 |
+| `cc-lm` | Let a model write that was trained to obey a code | None | 05 |
+| `gedi` | Use that model as the guide | Trained with this LM's tokens | 05 |
+| `pplm` | Change the LM's memory by gradient descent | Trained for this LM | 06 |
+| `ppl-mcts` | Search a tree of continuations | Any classifier | 07, 08 |
+
+Compare their costs. A text that ends early costs less. The cheap methods all need a model that was trained for the purpose, and the two that take *any* classifier pay for that with evaluations.
+
+ Now change the target to *negative*. That is harder, because this LM seldom complains, and `ppl-mcts` tries only tokens that the LM finds likely. Lessons 07 and 11
 show two cures.
 
 ## What you learned
 
 - A model that writes and a model that judges can be joined when the text is generated, without retraining the LM.
-- Control costs model evaluations, and the methods differ widely in how many.
+- Control costs training or model evaluations, and the methods differ widely in how much.
 
 **Where it fails.** A method is only as good as its guide. Lesson 11 shows how a search finds a guide's mistakes.
 

@@ -6,7 +6,7 @@ r"""
 
 After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
 saves. Every method of the course is a change to one of these. At the end you write a whole decoding loop
-for a transformers model. The lesson takes an hour.
+for a transformers model. The lesson takes about 75 minutes.
 
 Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
 is unsolved or wrong, the check says why and the lesson goes on with a reference solution.
@@ -229,6 +229,8 @@ course.table(["penalty", "greedy text"], rows)
 
 # %% [markdown]
 r"""
+The word "I" still comes twice. The first has no space before it, so it is another token.
+
 ## Beam search
 
 The probability of a text is the product of its steps, so its logarithm is their sum:
@@ -443,6 +445,8 @@ print(f"{len(cache.layers)} layers, each with keys and values of shape {list(cac
 
 # %% [markdown]
 r"""
+With the cache, a step takes the same time at any length. It is not 200 times as fast for 200 tokens, because every pass has a fixed cost: all the weights must be read, even for one token.
+
 The price is memory. That shape is [texts, heads, positions, width]: each layer does your `cached_step` twelve times side by side, once in each *head*. Lesson 06 steers the model by changing these numbers.
 
 ## What you learned

@@ -162,7 +162,7 @@ finished texts that begin with it, each weighted by its probability:
 
 $$P(c \mid x_{\le t}) = \frac{\sum_{x \text{ begins with } x_{\le t}} p(x)\, p_D(c \mid x)}{p(x_{\le t})}$$
 
-For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score. Keep the three letters apart: $p$ is the LM, $p_D$ is the guide's score *now*, and $P$ is the value, which looks ahead.
+For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score. Keep the three letters apart: $p$ comes from the LM, $p_D$ is the guide's score *now*, and $P$ is the value, which looks ahead.
 
 ### Exercise: the value (core, 8 min)
 
@@ -292,7 +292,7 @@ grows, and why does "not dull" lose out, with the same score as the winner?
 
 <details><summary>Answer</summary>
 
-A large $\omega$ takes the best *value* at each step. "not" has a low value, since "great" usually follows it. So FUDGE never enters that branch.
+A large $\omega$ takes the best *value* at each step. "not" has a low value, since "great" usually follows it. So FUDGE enters that branch less and less often.
 
 </details>
 """

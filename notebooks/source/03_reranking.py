@@ -433,7 +433,7 @@ course.claim(
 r"""
 At α = 0, accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
 
-The right panel says which α to use. It is the corner, near 0.98. That has nearly the accuracy of α = 1, at about half of its perplexity. At α = 1, the guide prefers a clumsy text with a score of 0.999 to a
+The right panel says which α to use. It is the corner, from 0.98 to 0.99. That has nearly the accuracy of α = 1, at little more than half of its perplexity. Likely is not the same as good, though: the likeliest texts above repeat themselves, and lesson 04 returns to that. At α = 1, the guide prefers a clumsy text with a score of 0.999 to a
 fluent one with 0.998. A little of the LM settles such near ties.
 
 ## Why so late?
@@ -463,6 +463,11 @@ def break_even(guide_gain, likelihood_loss):
 
 
 break_even = course.check("break_even", break_even)
+
+# %% [markdown]
+r"""
+How large are $g$ and $\ell$ in our pools? A standard deviation is the typical size of a difference, so we put those two into your formula.
+"""
 
 # %% tags=["varies"]
 spreads = pools.log_guide.std(1).mean().item(), pools.log_likelihood.std(1).mean().item()
@@ -510,7 +515,7 @@ The paper's own curve, with GPT-2 and 98 tokens, rises later still: it is flat u
 
 - Re-ranking asks the guide only about finished texts, and one pool serves every target, chooser and α.
 - Sampling by the guide's score alone, from a sampled pool, approaches the posterior. Argmax does not.
-- α trades fluency for control. The best trade lies just below 1, because log-likelihoods differ far more than log guide scores.
+- α trades fluency for control. For our small models the best trade lies just below 1, because log-likelihoods differ far more than log guide scores.
 
 **Where it fails.** It can choose only what was proposed. If one text in a thousand is on target, a pool of 50
 has one about 5% of the time. The methods to come bring the guide in *while* the text is written.

@@ -122,7 +122,7 @@ $$\text{perplexity}(x) = \exp\Big(-\frac1T \sum_t \log p(x_t \mid x_{<t})\Big)$$
 
 If every token had probability $1/50$, it is 50: the oracle was as unsure as if it were choosing among 50
 tokens. Over many texts we take the *geometric mean*, which averages the logs, since one text of perplexity 10,000 would swamp an
-ordinary mean. Two perplexities can be compared only if the same oracle LM gave both.
+ordinary mean. Only the continuation counts, and not the prompt. Two perplexities can be compared only if the same oracle LM gave both.
 
 ### Exercise: perplexity (core, 5 min)
 

@@ -76,7 +76,7 @@ course.figure("Most words add little, and 'terrible' adds the most in favour of 
 r"""
 Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length,
 so that a long text would get a score of 0 or 1 and no new token could move it. GeDi therefore takes the
-mean per token, and learns a scale $a$ and a bias $b_c$:
+mean per token, and learns a scale $a$ and a bias $b_c$. The bias takes the place of the prior, $\log p(c)$:
 
 $$P(c \mid x) = \operatorname{softmax}_c \Big( a\, \frac{S_c}{t} + b_c \Big)$$
 
@@ -106,7 +106,7 @@ since that is what a language model outputs. So two steps classify 50,257 texts:
 
 $$P(c \mid x\, v) = \operatorname{softmax}_c \Big( a\, \frac{S_c + \log p(v \mid c, x)}{t + 1} + b_c \Big)$$
 
-Here it is for three candidates, with made-up numbers, $a = 1$ and no bias. The neutral "a" gets 0.56, and not 0.5, because the text so far already leans negative.
+Here it is for three candidates, with made-up numbers, $a = 1$ and no bias. The neutral third token gets 0.56, and not 0.5, because the text so far already leans negative.
 """
 
 # %%
@@ -266,7 +266,7 @@ At each step, take the target's row of your posterior. Weight the LM with it, fi
 
 <details><summary>Hint</summary>
 
-`survivors` takes probabilities, and `next_posterior` gives their logs. Multiply the weighted distribution by the booleans. Column `token` of `under_codes` is what each $S_c$ gains.
+`survivors` takes probabilities, and `next_posterior` gives their logs. Multiply the weighted distribution by the booleans; `choose` does not need it to sum to 1. Column `token` of `under_codes` is what each $S_c$ gains.
 
 </details>
 """
@@ -331,7 +331,7 @@ course.claim(judged[list(yours)].min() > judged["unguided"] + 0.3, "the judge fi
 
 # %% [markdown]
 r"""
-Both are on target, because the filter steers even when the weight is small. But at $\omega = 30$ the guide outweighs this small LM, so a token that pleases it is taken even where it does not
+Both are on target. As the slider showed, the filter steers even when the weight is small. But at $\omega = 30$ the guide outweighs this small LM, so a token that pleases it is taken even where it does not
 fit. That gives "fun and fun". We will measure the difference shortly.
 
 ### Why not let the CC-LM write?
@@ -466,7 +466,9 @@ course.claim(gentle < strong, "the gentle weight is the more fluent")
 # %% [markdown]
 r"""
 All four methods are nearly always on target, even against the prompt, so fluency decides. GeDi pays for a larger $\omega$ with a much higher perplexity, and DExperts has no cost that 32 texts can detect. (An interval with no width only means that all 32 were right, as lesson 04 warned.) The CC-LM is as fluent
-as the unguided LM, because these prompts are the kind that it was trained on.
+as the unguided LM on these prompts, which are the kind that it was trained on.
+
+So let the CC-LM write if its style suits you. To steer another LM, start with DExperts or a gentle GeDi.
 
 ## Optional: other targets
 

@@ -11,7 +11,7 @@ In this lesson you steer an LM by gradient descent on its cache. You start with 
 | 1. Moving the cache | Steer towards a topic with a few gradient steps | 35 |
 | 2. Protecting the text | Write the whole PPLM step, and test its safeguards fairly | 35 |
 | 3. A classifier as the loss | Steer the sentiment with your PPLM | 15 |
-| 4. Activation steering (optional) | Get the same effect with no gradient | 15 |
+| 4. Activation steering (optional) | Steer with no gradient | 15 |
 """
 
 # %% tags=["varies"]
@@ -347,7 +347,7 @@ bag_step = course.check("bag_step", bag_step)
 
 # %% [markdown]
 r"""
-We take twelve rounds on one token, with each rule. The two step sizes are chosen so that the first steps are about equally long.
+PPLM takes three rounds for each token, and keeps $m$ from token to token. To see the effect in one place, we take twelve rounds on one token, with each rule. The two step sizes are chosen so that the first steps are about equally long.
 """
 
 
@@ -551,7 +551,7 @@ course.claim(repeats[2] < min(repeats[:2]) / 2, "and the penalty removes more th
 
 # %% [markdown]
 r"""
-Only the one with the penalty can, and it pays with a very high perplexity. So full control breaks the text in all three. At equal control, the three safeguards do no better here than plain descent with a smaller step. With 16 prompts, we could see only a large
+Only the one with the penalty can, and it pays with a very high perplexity. So full control breaks the text in all three. At equal control, the three safeguards do no better here than plain descent with a smaller step, and they repeat a little more. With 16 prompts, we could see only a large
 difference. The one that we do see comes from the simplest safeguard. The penalty removes most repeats, and at the middle step size its texts read well.
 
 This is a common finding, so remember the test. A change that weakens the steering always makes the text look better. It has earned its place only if the text is better *at the same control*.
@@ -655,7 +655,7 @@ $$d = \text{mean}(h_\text{wanted}) - \text{mean}(h_\text{unwanted}), \qquad h \l
 
 While the LM writes, add it to every state $h$ of that layer. Here $\eta$ is a share of the state's own length. This costs no more than sampling.
 
-### Exercise: steer the states (core, 6 min)
+### Exercise: steer the states (stretch, 6 min)
 
 <details><summary>Hint</summary>
 

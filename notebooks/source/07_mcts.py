@@ -6,7 +6,7 @@ r"""
 
 After this lesson you have written all of PPL-MCTS in plain Python, with roll-outs, and steered a real LM with it.
 The name stands for *plug and play language by Monte Carlo tree search*, and "the paper" is that of Chaffin, Claveau
-and Kijak (2022). The four parts take 30 minutes, and the whole search 45 more. The lesson builds on lesson 02.
+and Kijak (2022). Its four steps take 30 minutes, and the whole search 45 more. The lesson builds on lesson 02.
 `worksheet.md`, in the lessons' folder, has the first simulations to do on paper.
 """
 
@@ -54,7 +54,7 @@ After a fixed number of simulations we write the root's most visited child, and 
 
 A node keeps three numbers: its **prior** $P$, which is the LM's probability of its token; its **visits** $n$;
 and the sum $s$ of the scores that came through it. Its **value** is their mean $Q = s/n$, and 0 before the
-first visit.
+first visit. These are the usual letters for a tree search. So from here on $P$ is a prior, and $Q$ plays the part of lesson 02's value.
 """
 
 # %%
@@ -454,6 +454,8 @@ course.figure("Accuracy rises from 0.88 with no roll-out to 0.92 with ten tokens
 
 # %% [markdown]
 r"""
+They do. Ten tokens of roll-out raise the accuracy from 0.88 to 0.92, and twenty add nothing.
+
 The paper has two more settings, which `ctgen.PPLMCTS` has too. A temperature reshapes the priors. And the score may be
 the α score of lesson 03; ours is the case $\alpha = 1$, which the paper uses.
 

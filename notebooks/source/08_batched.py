@@ -593,7 +593,7 @@ record("+ batch", yours())
 
 # %% [markdown]
 r"""
-Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of 2.3. Batching gives only the rest, which was less than 2 on our machine. That is less than the slider promised. A row
+Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of 2.3. Batching gives only the rest, which was less than 2 on our machine. That is less than the slider promised, and one reason is that the batches are not full. A row
 that has reached a finished text takes no part in a pass, so the 120 simulations scored only 7 of the 16 rows, on average. We are not yet back at the speed of lesson 07.
 
 Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon uses the whole
@@ -669,7 +669,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-ctgen's reader does that in every layer and head of the model, with a pool for each. It runs the model only on the tokens whose
+Your `attend` shows the idea, and the search below does not call it. ctgen's reader does the same in every layer and head of the model, with a pool for each. It runs the model only on the tokens whose
 slots do not hold them yet. A roll-out's tokens are thrown away, so they get no slots in the tree. Our guide reads from left to right, in the LM's vocabulary, so it can use the same
 slot numbers in a pool of its own. A classifier like that of lesson 03 could not. It reads in both directions, so a new token changes every earlier
 state.
@@ -746,7 +746,7 @@ r"""
 We use only the *winner* of the visit count. If it leads by 12 with 9 simulations left, those 9 cannot change
 the token. A lead of exactly 9 is not safe, since it could end in a tie. The next search is not harmed, since it runs whatever simulations its subtree is missing.
 
-### Exercise: a safe lead (stretch, 6 min)
+### Exercise: a safe lead (core, 6 min)
 
 <details><summary>Hint</summary>
 

@@ -147,7 +147,7 @@ course.figure("All six first words score low at first. After a roll-out, 'did' s
 
 # %% [markdown]
 r"""
-Before the roll-out, all six words have low scores, and so the search follows the LM's favourite, "was". A few tokens later they are far apart. With no roll-out, the search would have to grow
+Before the roll-out, all six words have low scores, and so the search follows the LM's favourite, "was". A few tokens later, "did" is far ahead of the other five. With no roll-out, the search would have to grow
 its tree several levels deeper to see that.
 
 ### The experiment
@@ -159,6 +159,8 @@ we measure its texts and do not read them. The judge is the task's *oracle*, whi
 |---|---|---|
 | The **full guide** | A small transformer, helped by a table of word counts | It is the task's usual guide |
 | The **weak guide** | The same transformer alone | We **weaken it on purpose**, because the full guide leaves almost nothing to gain |
+
+The full guide and the oracle both count words, so they may share mistakes, and that may flatter the full guide. Part 3 has a second judge.
 """
 
 # %% tags=["varies"]
@@ -588,14 +590,14 @@ course.claim(effects["the weak guide"].mean() > 0.05, "calibration helps the wea
 
 # %% [markdown]
 r"""
-For the weak guide it is. Calibration gives it more than half of what ten tokens of roll-out gave it, and costs nothing. Like a roll-out, it removes search errors. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
-Both lose when they are overconfident. So calibration is a good first choice of the factor, though not always the best one.
+For the weak guide, the fitted factor is the best that we tried. It gains 0.10 and costs nothing. In part 1, on other numbers of prompts, ten tokens of roll-out gained 0.14 to 0.18. Like a roll-out, it removes search errors. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
+Both curves fall again at the largest factor. So calibration is a good first choice of the factor, though not always the best one.
 
 We fitted the factor to the oracle's verdicts, and the oracle also judges the search. For one number that matters little. In real work, fit it to labelled texts that the judge has not seen.
 
 ## Part 3: the paper's results
 
-If you are starting here, run the lesson's first two code cells, and the two with `error_shares` and `plot_errors`.
+If you are starting afresh, run the cells of part 1 first.
 
 ### The curve on the paper's task
 
@@ -626,7 +628,7 @@ course.figure("On CLS, ten tokens remove nearly all search errors, and most of t
 
 # %% [markdown]
 r"""
-So the story holds only in part. Roll-outs again remove the search errors, but here those were only a quarter of all errors. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
+So the story holds only in part. Roll-outs again remove the search errors, and some guide errors. But here the search errors were only a quarter of all errors. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
 
 ### Every method on one plot
 

@@ -10,7 +10,7 @@ The paper leaves this question open, and it is your project. This lesson takes y
 |---|---|---|
 | 1. A first rule | Plug a rule into the search, and say what it has to beat | 20 |
 | 2. Two more ideas | Learn a value from a log of roll-outs, and replace a step of the search | 45 |
-| 3. The test | Measure your three ideas fairly | 20 |
+| 3. A fair comparison | Measure your three ideas fairly | 20 |
 | 4. Stop rules (optional) | See why the obvious way to shorten a roll-out fails | 25 |
 
 The brief for the project comes last. It takes five to seven hours at home.
@@ -177,7 +177,7 @@ A token's **drift** is the mean move of the nodes that end in it:
 
 $$\text{drift}(v) = \frac{\text{the sum of those moves}}{\text{their number} + \text{doubt}}$$
 
-The *doubt* is a small number that keeps a rare token from getting a large drift. With moves of −0.6 and −0.4, and a doubt of 2, the drift is −0.25. A token that we never saw gets 0.
+The *doubt*, also called a pseudo-count, is a small number that keeps a rare token from getting a large drift. With moves of −0.6 and −0.4, and a doubt of 2, the drift is −0.25. A token that we never saw gets 0.
 
 ### Exercise: learn the drifts (core, 8 min)
 
@@ -220,7 +220,7 @@ course.figure("After some words a roll-out usually turns negative, and after oth
 
 # %% [markdown]
 r"""
-A drift says what the LM *goes on* to write, and not what the word itself means. So a word such as "am" or "an" can have one.
+A drift says what the LM *goes on* to write, and not what the word itself means. So a word such as "am" or "an" can have one, and that of "excited" is negative. The drifts describe this small LM's habits, and would not carry over to another.
 
 Now write the rule. It is given one object, `rollouts`, about the B new nodes:
 
@@ -330,7 +330,7 @@ class Forgetful(ctgen.Search):
 r"""
 `docs/search.md` lists the other steps that you can replace: which children to propose, how to select, and which token to write.
 
-## Part 3: the test
+## Part 3: a fair comparison
 
 `project.sweep` runs several methods on one bench, and writes tables and a figure into a folder. If you call it again, it keeps the results of the fixed searches, and
 runs only your own rules.
@@ -354,8 +354,7 @@ course.figure("Your value rule lies above the line of fixed searches. The other 
 
 # %% [markdown]
 r"""
-The line joins 35 and 70 simulations. The search with 50 lies just below it, and the line always takes the best that the fixed searches offer. Your budget rule saves less here than in part 1, since this guide's values less often
-pass its level.
+The line joins 35 and 70 simulations. The search with 50 lies just below it, and the line always takes the best that the fixed searches offer. Your budget rule saves less here than in part 1, with other models and no roll-out.
 
 The error bars overlap, but all the methods had the same prompts. So we pair by prompt, as in lesson 09. Each idea is compared with the point of the grey line that has the same cost.
 """
@@ -393,7 +392,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line.
+The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line: it is cheaper than every fixed search here, and as accurate as the baseline.
 
 ## Part 4 (optional): stop rules
 
@@ -538,7 +537,7 @@ course.explore(
 
 # %% [markdown]
 r"""
-The thresholds do no better than a fixed length. A high or low score moves about as far as any other, so it says little about what is to come, and each question has its price. A good stop rule must predict *change*. The
+The thresholds do no better than a fixed length. Each question has its price, and the early stops do not save enough to pay for it. A good stop rule must predict *change*. The
 rule that cheats shows how much there is to gain.
 
 To run a stop rule in a search, give it as `stop`. For example, add this method to your sweep:
@@ -558,7 +557,7 @@ Find a method that lies above the line: as accurate as the fixed searches for le
 4. **When to stop a roll-out.** Part 4 starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
 
 Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
-the oracle would then no longer be an independent judge. Choosing a few settings on the tuning bench is allowed, as we chose the factor of 3.
+the oracle would then no longer be an independent judge. The one exception is that you may choose a few settings by its verdicts on the tuning bench. The factor of 3 is such a setting.
 
 Hand in the folder `my-project`, renamed with your name, and a report of two pages:
 

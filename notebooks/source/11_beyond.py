@@ -56,7 +56,7 @@ course.diagram("particles")
 
 # %% [markdown]
 r"""
-It grows $n$ texts, called **particles**, by sampling from the LM. After each token, a particle's weight is
+The weights in the picture are made up. SMC grows $n$ texts, called **particles**, by sampling from the LM. After each token, a particle's weight is
 multiplied by how much the score changed:
 
 $$w \leftarrow w \cdot \frac{p_D(c \mid x_{\le t})}{p_D(c \mid x_{<t})}$$
@@ -290,7 +290,7 @@ course.claim(judged["your SMC"] > judged["unguided"] + 0.25, "the judge finds yo
 
 # %% [markdown]
 r"""
-These are samples, so another seed gives other texts, and one of ours is off target.
+These are samples, so another seed gives other texts, and one of ours is off target. Most of the gain here is on the positive rows.
 
 ### Where resampling pays
 
@@ -562,6 +562,8 @@ course.figure("The values turn the priors into shares, and the visits move towar
 
 # %% [markdown]
 r"""
+The visits lag behind these shares, because the shares changed during the search. "fine" had the larger one until "truly great" was found.
+
 ### Let the guide propose
 
 The third change uses a head that values every next token at once. The priors become lesson 02's FUDGE step, $q(v) \propto p(v \mid x)\, P(c \mid x\, v)^\omega$.
@@ -748,7 +750,7 @@ course.claim(all(run.accuracy.idxmax() == "mcts-plus" for run in runs), "mcts-pl
 
 # %% [markdown]
 r"""
-FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency. So start with `mcts-plus`, and with a value head if you can. `ctgen distill` trains one from any classifier. Its texts are fluent partly because it never samples, and for the same reason they are more alike, as their Self-BLEU shows. FUDGE samples, and is several times as fast. `ctgen compare` runs any of the methods on your own prompts.
+FUDGE's accuracy is close behind, and mostly within the intervals. The clearer gap is in fluency, except on emotion. So start with `mcts-plus`, and with a value head if you can. `ctgen distill` trains one from any classifier. Its texts are fluent partly because it never samples, and for the same reason they are more alike, as their Self-BLEU shows. FUDGE samples, and is several times as fast. `ctgen compare` runs any of the methods on your own prompts.
 
 ## Part 3 (optional): a guide of your own
 
@@ -777,7 +779,7 @@ course.table(["guide", "text"], [(name, result.whole) for name, each in written.
 
 # %% [markdown]
 r"""
-The search slips where the LM offers no short word that fits, as in "back of a car". Now write a rule of your own, such as alliteration, or a line that ends in a rhyme. Then look for the dullest
+The search still slips, as in "back" and "like". It tries only tokens that the LM finds likely, and it has few simulations. Now write a rule of your own, such as alliteration, or a line that ends in a rhyme. Then look for the dullest
 text that satisfies it. The search will.
 
 ### Your own data

@@ -32,7 +32,7 @@ r"""
 ### From data to text
 
 A **record** is a set of facts, each with a **key** and a **value**. (These are not the keys and values of attention, nor the value of a prefix.) A data-to-text model turns it into prose,
-and on its own it picks the order. PlanGen splits that job in two. A **planner** chooses a **plan** $\pi$, which
+and on its own it picks the order. PlanGen, by Su et al. (2021), splits that job in two. A **planner** chooses a **plan** $\pi$, which
 is just the keys in order, and a **generator** writes the text given both:
 
 $$p(x \mid \text{data}) = \sum_\pi p(\pi \mid \text{data})\; p(x \mid \text{data}, \pi)$$
@@ -105,12 +105,12 @@ score $t$ for each pair of neighbouring labels, so that a key can react to the o
 
 $$p(y \mid \text{data}) = \frac{1}{Z} \exp\Big(\sum_i e_i(y_i) + \sum_{i>1} t(y_{i-1}, y_i)\Big)$$
 
-With $n$ keys and $L$ labels there are $L^n$ labellings, but we need not list them. The best one that ends in label
+Here $Z$ makes the probabilities sum to 1. With $n$ keys and $L$ labels there are $L^n$ labellings, but we need not list them. The best one that ends in label
 $y$ at key $i$ must extend the best one that ends in *some* label at key $i - 1$:
 
 $$\text{best}_i(y) = e_i(y) + \max_{y'} \big(\text{best}_{i-1}(y') + t(y', y)\big)$$
 
-Remember which $y'$ won each time, and follow those pointers back from the end. That is **Viterbi's algorithm**.
+For the first key, $\text{best}_1(y) = e_1(y)$. Remember which $y'$ won each time, and follow those pointers back from the end. That is **Viterbi's algorithm**.
 
 Take two keys and two positions. The transition score is −2 for taking the same position as the key before, and 0 otherwise. Each box in the picture is one value of $\text{best}$, and the arrows have the transitions.
 """
@@ -210,7 +210,9 @@ The transitions have learned mainly one thing, the red diagonal: two neighbours 
 can still get the same position. The library breaks such a tie by the two keys' emissions.
 
 To *train* a CRF we also need $\log Z$, the log of the sum over all labellings. It is the same recursion, with a
-sum in place of the maximum, and no pointers.
+sum in place of the maximum, and no pointers. It starts from $a_1(y) = e_1(y)$:
+
+$$a_i(y) = e_i(y) + \log \sum_{y'} \exp\big(a_{i-1}(y') + t(y', y)\big), \qquad \log Z = \log \sum_y \exp a_n(y)$$
 
 ### Exercise: the normaliser (core, 8 min)
 
@@ -464,7 +466,7 @@ r"""
 
 ### The plan as a guide
 
-The gains are real, and largest for shuffled plans. But they are small, and the astronaut's failures came *after* that training. So we turn to decoding. "Follows the plan" is a function from a text to a
+The gains are real. But they are small, and the astronaut's failures came *after* that training. So we turn to decoding. "Follows the plan" is a function from a text to a
 score, and that is all that a guide is.
 
 To steer while the text is being written, the guide must also score an *unfinished* text. Such a text is **on course** if the keys that it has told are a beginning of the plan. For the

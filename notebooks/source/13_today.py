@@ -162,7 +162,7 @@ $$\pi^*(x) = \frac{1}{Z}\; p(x)\; e^{r(x)/\beta}$$
 where $Z$ makes it sum to 1. Take logs, and solve for the reward: $r(x) = \beta \log \frac{\pi^*(x)}{p(x)} + \beta \log Z$.
 Put that into $J$. The two $\log p(x)$ terms cancel:
 
-$$J(\pi) = \beta \log Z - \beta\; \mathrm{KL}(\pi \,\Vert\, \pi^*)$$
+$$J(\pi) = \sum_x \pi(x) \Big(\beta \log Z - \beta \log \frac{\pi(x)}{\pi^*(x)}\Big) = \beta \log Z - \beta\; \mathrm{KL}(\pi \,\Vert\, \pi^*)$$
 
 A KL divergence is never negative, and it is 0 only for equal distributions. So $\pi^*$ is the best policy. Now choose
 $r(x) = \log p_D(c \mid x)$ and $\beta = 1$. Then $\pi^*(x) \propto p(x)\, p_D(c \mid x)$, which is **the posterior of
@@ -193,7 +193,7 @@ rlhf_objective = course.check("rlhf_objective", rlhf_objective)
 # %% [markdown]
 r"""
 Your function sums over every text, which only a toy allows. With a real model, RLHF samples replies from the policy, and estimates the gradient from their rewards. REINFORCE, in lesson 12, is the simplest way to do that, and
-PPO is the best known.
+proximal policy optimisation (PPO) is the best known.
 
 ### Without a reward model: DPO
 
@@ -311,7 +311,7 @@ reply_log_probs = course.check("reply_log_probs", reply_log_probs)
 r"""
 ### Train the chat model
 
-We need preferences. We take 30 questions that the tables of this lesson never use. The loser is the model's own reply, and the winner is one of six model-written complaints. No conversation has our system message,
+We need preferences. We take 30 questions that the tables of this lesson never use. The loser is the model's own reply, and the winner is one of six complaints, which a larger model wrote. No conversation has our system message,
 so the model must learn to complain without being asked.
 """
 
@@ -427,7 +427,7 @@ course.claim(judged["after your DPO"] > judged["unguided"] + 0.4, "your trained 
 
 # %% [markdown]
 r"""
-It borrows some of our words, and goes on in its own. It needs no guide and no request, and a reply costs what it did before.
+The loss falls quickly, partly because the six winners come round again from pair 7. The real test is the table. The model borrows some of our words, and goes on in its own. It needs no guide and no request, and a reply costs what it did before.
 
 ### What else did it learn?
 
@@ -448,10 +448,10 @@ show_answers({"before": before, "after your DPO": first_try.answers})
 
 # %% [markdown]
 r"""
-We have broken it. Our pairs never showed a question that should get an ordinary answer, so nothing in the loss protects those. DPO compares the policy with the reference only on the replies in its data.
+We have broken it. ("SmolLM" is its own name, from the template's default system message.) Our pairs never showed a question that should get an ordinary answer, so nothing in the loss protects those. DPO compares the policy with the reference only on the replies in its data.
 
-The cure is in the data. We add ten pairs the other way round: the question is about a fact, the model's own answer wins, and a complaint loses. Now the model must learn *when* to complain. That is harder, so we go through the pairs
-twice, with smaller steps. The cell takes about two minutes.
+The cure starts with the data. We add ten pairs the other way round: the question is about a fact, the model's own answer wins, and a complaint loses. Now the model must learn *when* to complain. That is harder, so we go through the pairs
+twice, with smaller steps. We also halve $\beta$, so that the loss does not level off so soon. We chose these settings on other questions. The cell takes about two minutes.
 """
 
 # %% tags=["varies"]
@@ -793,9 +793,9 @@ on such pairs of sentences before you steer with it.
 
 ## What you learned
 
-- Try a prompt first, and add best-of-n when you can score what you want. A value head steers where you cannot ask, as cheaply as plain sampling.
+- Try a prompt first, and add best-of-n when you can score what you want. A value head steers where you cannot ask. Once it is trained, it is as cheap as plain sampling.
 - DPO needs only pairs, and the log-probabilities of two replies under two models. It changes whatever the pairs do not protect.
-- RLHF, DPO and guided decoding aim at one distribution, $p(x)\, e^{r(x)/\beta}$, normalised. Training pays for it once,
+- RLHF, DPO and guided sampling aim at one distribution, $p(x)\, e^{r(x)/\beta}$, normalised. Training pays for it once,
   and decoding pays for every text, but lets you change the goal at any time.
 
 **Where it fails.** Every method here that has a reward inherits its mistakes, and a stronger method finds more of
