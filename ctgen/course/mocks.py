@@ -152,11 +152,15 @@ class Bigrams(nn.Module):
         return self.table[code, nn.functional.pad(tokens[:, :-1], (1, 0))]
 
 
-class Chatter(Bigrams):
-    """The same table, called as a transformers model is: the logits at a position are for the next token."""
+class Chatter(nn.Module):
+    """The smallest LM that is called as a transformers model is: a row of next logits for each token."""
 
-    def forward(self, tokens: Tensor, code: int = 0) -> Any:
-        return SimpleNamespace(logits=self.table[code, tokens])
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = nn.Parameter(table)
+
+    def forward(self, tokens: Tensor) -> SimpleNamespace:
+        return SimpleNamespace(logits=self.table[tokens])
 
 
 def run_on_cache(past: list[Tensor]) -> SimpleNamespace:

@@ -58,7 +58,7 @@ def reply_log_probs(draw: Draw) -> list[Case]:
     ("optimiser.step()", "pass", "The policy does not change. Call the optimiser's step."),
 )
 def train_dpo(draw: Draw) -> list[Case]:
-    policy, reference = map(mocks.Chatter, draw.noise(2, 1, 4, 4))
+    policy, reference = map(mocks.Chatter, draw.noise(2, 4, 4))
     return [(policy, reference, [_conversations(draw) for _ in range(6)], 0.5, 0.1)]
 
 
