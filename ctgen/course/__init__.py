@@ -22,7 +22,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         ],
         "checking": ["check", "code_from"],
         "diagrams": ["diagram"],
-        "pictures": ["figure", "bars", "draw_tree", "token_label", "COLOURS"],
+        "pictures": ["figure", "bars", "intervals", "draw_tree", "token_label", "COLOURS"],
         "display": ["judge", "beside", "coloured", "marked", "table"],
         "survey": ["write_sheets", "read_sheets", "analyse_sheets"],
         "tree_viewer": ["view_tree", "replay"],

@@ -7,6 +7,7 @@ in the student's notebook, and the output of a cell tagged "varies" is not compa
 import argparse
 import base64
 import contextlib
+import io
 import os
 import re
 import threading
@@ -18,6 +19,7 @@ import jupytext
 import nbformat
 import psutil
 from nbclient import NotebookClient
+from PIL import Image
 
 from ctgen.course.handout import EDITIONS, FOR_STUDENTS, edition_of
 from ctgen.course.widgets import WIDGET_TYPE
@@ -111,6 +113,17 @@ def keep_outputs(book: Any, path: Path) -> None:
         cell.outputs, cell.execution_count = before.outputs, before.execution_count
 
 
+def shrink_figures(book: Any) -> None:
+    """With a palette of 256 colours, a stored figure takes a third of the room."""
+    for output in (output for cell in book.cells for output in cell.get("outputs", [])):
+        png = output.get("data", {}).get("image/png")
+        if png and (picture := Image.open(io.BytesIO(base64.b64decode(png)))).mode != "P":
+            picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+                small := io.BytesIO(), "PNG"
+            )
+            output.data["image/png"] = base64.b64encode(small.getvalue()).decode()
+
+
 def save_cover(book: Any) -> None:
     """The figure of a cell tagged "cover" is the README's."""
     for cell in book.cells:
@@ -135,13 +148,14 @@ def main() -> None:
     args = parser.parse_args()
     os.environ.pop("CTGEN_QUICK", None)
     for source in sources():
-        if args.lessons and source.name[:2] not in args.lessons:
+        if args.lessons and source.name.partition("_")[0] not in args.lessons:
             continue
         name, solution = f"{source.stem}.ipynb", notebook(source, solved=True)
         if args.keep_outputs:
             keep_outputs(solution, paths.NOTEBOOKS / "solutions" / name)
         else:
             print("{}: {:.0f} s, {:.1f} GB".format(source.stem, *execute(solution)), flush=True)
+        shrink_figures(solution)
         save_cover(solution)
         nbformat.write(solution, paths.NOTEBOOKS / "solutions" / name)
         nbformat.write(notebook(source, solved=False), paths.NOTEBOOKS / name)

@@ -42,7 +42,7 @@ def code_from(lesson: str) -> SimpleNamespace:
 
     One that is unsolved or wrong is replaced by the reference solution, which calls your other functions.
     """
-    number = lesson[:2]
+    number = lesson.partition("_")[0]
     check_choice("lesson", number, BY_LESSON)
     names = list(BY_LESSON[number])
     solved(number, *names, *PROVIDED.get(number, ()), space=IN_USE)

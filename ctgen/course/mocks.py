@@ -163,11 +163,45 @@ class Chatter(nn.Module):
         return SimpleNamespace(logits=self.table[tokens])
 
 
+class Policy(nn.Module):
+    """The smallest generator: a row of logits for each record. Its samples are its three likeliest tokens."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = nn.Parameter(table)
+
+    def sample(self, record: int) -> tuple[list[str], list[int]]:
+        tokens = self.table[record].topk(3).indices.tolist()
+        return ["word " * token for token in tokens], tokens
+
+    def log_likelihood(self, record: int, tokens: list[int]) -> Tensor:
+        return self.table[record].log_softmax(0)[tokens]
+
+
+def reward(record: int, text: str) -> float:
+    return math.sin(record + len(text)) ** 2
+
+
 def run_on_cache(past: list[Tensor]) -> SimpleNamespace:
     """A next-token distribution that depends on all of `past`, and a past that is one position longer."""
     state = torch.stack([layer.sin().sum((1, 2, 3)) for layer in past]).sum(0)  # [B, width]
     longer = [torch.cat([layer, layer[..., -1:, :] / 2], 3) for layer in past]
     return SimpleNamespace(log_q=state.log_softmax(1), state=state, past=longer)
+
+
+def forward(tokens: Tensor, past: list[Tensor]) -> SimpleNamespace:
+    """Like `run_on_cache`, but the new position also depends on the last token."""
+    added = tokens[:, -1].view(-1, 1, 1, 1, 1)
+    return run_on_cache([torch.cat([layer[..., 1:, :], layer[..., :1, :] * added], 3) for layer in past])
+
+
+def steer_cache(tokens: Tensor, past: list[Tensor], log_p: Tensor) -> tuple[Tensor, list[Tensor]]:
+    output = forward(tokens, [layer.roll(1, 4) + 0.3 for layer in past])
+    return output.log_q + log_p, output.past
+
+
+def likeliest(log_probs: Tensor, tokens: Tensor) -> Tensor:
+    return log_probs.argmax(1, keepdim=True)
 
 
 def first_token_loss(output: SimpleNamespace) -> Tensor:

@@ -1,4 +1,4 @@
-"""The course's figure style, and the two pictures that several lessons draw: bars and trees."""
+"""The course's figure style, and the pictures that several lessons draw: bars, intervals and trees."""
 
 import base64
 import html
@@ -64,6 +64,18 @@ def bars(labels: Sequence[str], series: Mapping[str, Any], ax: Axes | None = Non
         *(ax.legend(ncols=4).get_texts() if len(series) > 1 else ()),
     ]:
         text.set_parse_math(False)
+
+
+def intervals(reports: Mapping[str, Any], measures: Mapping[str, str]) -> None:
+    """A row for each report of `ctgen.evaluate`, and a panel for each measure, under the label given for it."""
+    _, axes = plt.subplots(
+        1, len(measures), figsize=(9, 0.9 + 0.35 * len(reports)), sharey=True, squeeze=False
+    )
+    for ax, (measure, label) in zip(axes[0], measures.items(), strict=True):
+        for name, report in reports.items():
+            ax.plot(report["intervals"][measure], [name] * 2, linewidth=4, color=COLOURS["blue"])
+            ax.plot(report[measure], name, "ko")
+        ax.set(xlabel=label, ylim=(len(reports) - 0.5, -0.5))
 
 
 def draw_tree(

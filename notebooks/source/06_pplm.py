@@ -4,33 +4,31 @@ r"""
 
 **So far we have changed the model's output. What if we change what it remembers?**
 
-In this lesson you steer an LM by gradient descent on its cache. You start with the plainest version, and watch it break the text. Then you test four ways to protect the text, and find out which one works. It builds on the cache of lesson 01.
+In this lesson you steer an LM by gradient descent on its cache. You start with the plainest version, and watch it break the text. Then you write PPLM's safeguards, and measure which of them helps. It builds on the cache of lesson 01.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. Moving the cache | Steer towards a topic with a few gradient steps | 35 |
-| 2. Protecting the text | Write the whole PPLM step, and test its safeguards fairly | 35 |
+| 1. Moving the cache | Write a text about a topic, with a few gradient steps for each token | 45 |
+| 2. Protecting the text | Write the whole of PPLM, and test its safeguards fairly | 35 |
 | 3. A classifier as the loss | Steer the sentiment with your PPLM | 15 |
 | 4. Activation steering (optional) | Steer with no gradient | 15 |
 """
 
 # %% tags=["varies"]
+from functools import partial
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import torch
+import transformers
 from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
-from ctgen.evaluation.oracles import surprise
-from ctgen.methods import pplm
-from ctgen.methods.draws import draw, keys_for
-from ctgen.methods.sample import keep_top_k
 
 course.start()
 lm, topics = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("topic-words")
-tokens = course.size(12, quick=2)
+model, steps = lm.model, course.size(12, quick=2)  # `model` is the plain transformers model, as in lesson 01
 
 # %% [markdown]
 r"""
@@ -51,40 +49,36 @@ course.diagram("pplm")
 
 # %% [markdown]
 r"""
-In code the cache is a list `past`, with one tensor for each layer. Its shape is [B, 2, heads, positions, width], where B counts the texts and the 2 is for keys and values. Your functions will get the LM as one function,
-`run(past)`. It reads each text's last token with that cache, and returns three things:
+In lesson 01 the cache was an object that the model changed in place. To take gradients, we want plain tensors that go in and come out. So we keep it as a list `past`, with one tensor for each layer. Its shape is
+[B, 2, heads, positions, width], where B counts the texts and the 2 is for keys and values. The function `forward` runs the LM on such a list, and returns three things:
 
 | Field | Shape | Meaning |
 |---|---|---|
 | `log_q` | [B, V] | The log-probabilities of the next token |
 | `state` | [B, W] | The last layer's output for the last token, which is called its *hidden state* |
 | `past` | as above | The cache with one more position |
-
-The cache has one column of padding on the left, which attention ignores. The next cell builds both from the library's parts. You need not study it.
 """
 
 
 # %%
-def stacked(pairs):
-    return [torch.stack(keys_and_values, 1) for keys_and_values in pairs]
+def forward(tokens, past):
+    """Tokens [B, T], and the cache of all but the last of them. With an empty cache, it reads them all."""
+    cache = transformers.DynamicCache()
+    for i, layer in enumerate(past):
+        cache.update(layer[:, 0], layer[:, 1], i)
+    state = model.transformer(tokens[:, -1:] if past else tokens, cache).last_hidden_state[:, -1]
+    longer = [torch.stack([layer.keys, layer.values], 1) for layer in cache.layers]
+    return SimpleNamespace(log_q=model.lm_head(state).log_softmax(1), state=state, past=longer)
 
 
-def cache_of(texts):
-    """The keys and values of all but the last token. Padding on the left lines the texts up."""
-    return stacked(pplm.past_of(lm, texts))
-
-
-def runner(texts):
-    def run(past):
-        state, longer = pplm.Step(lm, texts, None).run([layer.unbind(1) for layer in past])
-        return SimpleNamespace(log_q=lm.project(state).log_softmax(1), state=state, past=stacked(longer))
-
-    return run
+def encode(prompts):
+    """The prompts of one batch must have equally many tokens."""
+    return torch.tensor([lm.encode(prompt) for prompt in prompts], device=lm.device)
 
 
 opening = "On Monday I told my friends that the best thing about it is the"
-text = lm.texts([opening])
-run, past = runner(text), cache_of(text)
+past = forward(encode([opening])[:, :-1], []).past
+run = partial(forward, encode([opening]))  # `run(past)` is the LM as a function of its cache alone
 log_p = run(past).log_q
 print(f"{len(past)} layers, each of shape {list(past[0].shape)}")
 
@@ -142,7 +136,7 @@ Autograd can take a gradient with respect to any tensor, and not only the weight
 marked = [layer.detach().requires_grad_() for layer in past]
 gradients = torch.autograd.grad(bag_loss(run(marked).log_q, bag).sum(), marked)
 
-sizes = torch.stack([g[0].square().sum((0, 1, 3)).sqrt()[1:] for g in gradients]).cpu()  # without the padding
+sizes = torch.stack([g[0].square().sum((0, 1, 3)).sqrt() for g in gradients]).cpu()
 earlier = [course.token_label(lm, token) for token in lm.encode(opening)[:-1]]
 _, ax = plt.subplots(figsize=(8, 3))
 plt.colorbar(ax.imshow(sizes, cmap="Blues", aspect="auto", origin="lower"), label="norm of the gradient")
@@ -151,13 +145,13 @@ ax.set(
     xticks=range(len(earlier)),
     xticklabels=earlier,
     ylabel="layer",
-    title="PPLM moves the last five positions",
+    title="Where the gradient goes",
 )
 course.figure("The gradient reaches every layer and position of the cache, and its size differs widely.")
 
 # %% [markdown]
 r"""
-The gradient reaches the whole cache, and much of it goes to the first token, where GPT-2 puts a large share of its attention. For a bag of words, PPLM moves only a **window**, the last five positions. The older context then stays as it was.
+The gradient reaches the whole cache, and much of it goes to the first token. GPT-2 gives that token a large share of its attention, whatever the text says. For a bag of words, PPLM moves only a **window**, the last five positions, to the right of the dashed line. The older context then stays as it was.
 
 ### The step
 
@@ -196,7 +190,7 @@ normalised_step = course.check("normalised_step", normalised_step)
 r"""
 Now write one round of descent. We keep the loss and the step as arguments, because both will change later.
 
-1. Run the LM on the cache, and pass its output to `loss`. That gives one number for each text.
+1. Run the LM on the cache, with `run`, and pass its output to `loss`. That gives one number for each text.
 2. Take the gradient of their *sum* with respect to each layer of the cache.
 3. In each layer, set the gradient to 0 at all but the last `window` positions.
 4. Add `step(gradient, i)` to layer number `i`.
@@ -267,54 +261,130 @@ course.explore(show, "step size", [0, 0.1, 0.2, 0.4, 0.8, 1.6], start=0.8, alt=a
 r"""
 ### A whole text
 
-To write a text, steer each token in that way, and draw one of the ten likeliest. We *keep the moved cache*, so the changes add up from token to token, and a small step size is enough. `draw` samples with noise that
-depends only on a seed and the text. So all our runs have the same random numbers. The cell takes about half a minute.
+To write a text, steer every token in that way. We *keep the moved cache*, so the changes add up from token to token, and a small step size is enough. Part 2 will also need $p$, which is what the LM would have said.
+So the loop carries a second cache, which it never moves. Both start equal. For each new token:
+
+1. Run `forward` on the unmoved cache. That gives $\log p$, and the longer unmoved cache.
+2. Call `steer(tokens, moved, log_p)`. It returns the log-probabilities to choose from, and the longer moved cache.
+3. Call `choose(log_probs, tokens)`, and append the column [B, 1] that it returns.
+
+### Exercise: the writing loop (core, 8 min)
+
+<details><summary>Hint</summary>
+
+Keep the two caches in two variables, and replace both in every round of the loop. `torch.cat([tokens, new], 1)` appends.
+
+</details>
+"""
+
+
+# %%
+def write_loop(forward, tokens, past, steer, choose, steps):
+    """Tokens [B, T], and the cache of all but the last of them -> tokens [B, T + steps]."""
+    # BEGIN SOLUTION
+    moved, unmoved = past, past
+    for _ in range(steps):
+        output = forward(tokens, unmoved)
+        unmoved = output.past
+        log_probs, moved = steer(tokens, moved, output.log_q)
+        tokens = torch.cat([tokens, choose(log_probs, tokens)], 1)
+    return tokens
+    # END SOLUTION
+
+
+write_loop = course.check("write_loop", write_loop)
+
+# %% [markdown]
+r"""
+We sample among the ten likeliest tokens. Each run starts from the same seed, so all runs have the same random numbers.
 """
 
 
 # %% tags=["varies"]
-def write(prompts, steer, steps=tokens):
-    """`steer(texts, past, log_p)` gives the log-probabilities to draw from, and the longer cache."""
-    texts = lm.texts(prompts, room=steps)  # the prompts' tokens as one batch, with room to grow
-    past = cache_of(texts)  # the cache that we move
-    unmoved = lm.open(texts.slots.numel())  # the LM with a second cache, which we never move. It gives p
-    for _ in range(steps):
-        log_p = unmoved.next_logits(texts).log_softmax(1)
-        log_probs, past = steer(texts, past, log_p)
-
+def write(prompts, steer, repeats=False, top_k=10, steps=steps):
+    def choose(log_probs, tokens):
         log_probs = log_probs.index_fill(1, lm.end_token_ids, -torch.inf)  # no text ends early
-        noise = keys_for(texts, torch.zeros_like(texts.lengths))  # every text has the seed 0
-        texts = texts.append(draw(keep_top_k(log_probs, 10), noise))
-    return [lm.decode(row[-steps:]).rstrip("\ufffd") for row in texts.tolist()]
+        if not repeats:
+            log_probs = log_probs.scatter(1, tokens, -torch.inf)
+        top = log_probs.topk(top_k)
+        return top.indices.gather(1, top.values.softmax(1).multinomial(1))
+
+    torch.manual_seed(0)
+    tokens = encode(prompts)
+    written = write_loop(forward, tokens, forward(tokens[:, :-1], []).past, steer, choose, steps)
+    return [lm.decode(new).rstrip("\ufffd") for new in written[:, -steps:].tolist()]
 
 
 def plain_descent(step_size):
-    def steer(texts, past, log_p):
-        output = descend(runner(texts), past, fixed_steps(step_size))
+    def steer(tokens, past, log_p):
+        output = descend(partial(forward, tokens), past, fixed_steps(step_size))
         return output.log_q, output.past
 
     return steer
 
 
-def unguided(texts, past, log_p):
+def unguided(tokens, past, log_p):
     return log_p, past
 
 
-prompts = course.neutral_prompts()[: course.size(16, quick=2)]
-step_sizes, free = course.size([0.1, 0.2, 0.4], quick=[0.2]), write(prompts, unguided)
-plain = {size: write(prompts, plain_descent(size)) for size in tqdm(step_sizes)}
-header = ["prompt", "unguided", *(f"step size {size}" for size in step_sizes)]
-course.table(header, list(zip(prompts, free, *plain.values()))[:4])
+prompts = [prompt for prompt in course.neutral_prompts() if len(lm.encode(prompt)) == 5]
+few = prompts[: course.size(4, quick=1)]
+columns = {
+    "unguided": write(few, unguided),
+    "small steps, 0.14": write(few, plain_descent(0.14), repeats=True),
+    "large steps, 0.28": write(few, plain_descent(0.28), repeats=True),
+    "large steps, no repeats": write(few, plain_descent(0.28)),
+}
+course.table(["prompt", *columns], zip(few, *columns.values()))
 
 # %% [markdown]
 r"""
-It steers, and with larger steps it breaks the text. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
+It steers, and with large steps it breaks the text. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
+
+The last column has the strongest repetition penalty there is: no token may come twice. We keep that rule from here on. But it only turns the repetition into a list of foods. The text needs a better cure.
 
 ## Part 2: protecting the text
 
-The PPLM paper has three safeguards. You will write each one, and see what it does to one token. Then we test them on whole texts, beside a fourth that is much simpler.
+The PPLM paper has three safeguards. They act in three places: on the loss, on the step, and on the final distribution. You will write each one, and then test them on whole texts.
+"""
 
-### Steps that shrink
+# %%
+course.diagram("safeguards")
+
+# %% [markdown]
+r"""
+### 1. A price for leaving the LM
+
+The first safeguard adds the **Kullback-Leibler (KL) divergence** to the loss, with a weight $\lambda$:
+
+$$\mathcal{L} = \mathcal{L}_\text{attribute} + \lambda \, \mathrm{KL}(q \,\Vert\, p), \qquad \mathrm{KL}(q \,\Vert\, p) = \sum_v q(v) \log \frac{q(v)}{p(v)}$$
+
+The divergence is 0 when the two are equal. It grows when $q$ favours tokens that $p$ finds unlikely. Say that $q$ puts everything on "soup". After "I ordered the", where $p = 0.01$, that costs $\log 100 = 4.6$ nats. After "I ordered to", where
+$p = 10^{-7}$, it costs 16. So the price is low where a food word fits, and high where it does not.
+
+### Exercise: the KL divergence (core, 4 min)
+
+<details><summary>Hint</summary>
+
+The logarithm of a ratio is a difference of logarithms. Sum over the vocabulary only.
+
+</details>
+"""
+
+
+# %%
+def kl_divergence(log_q, log_p):
+    """Log-probabilities [B, V] twice -> KL(q ‖ p) for each text, [B]."""
+    # BEGIN SOLUTION
+    return (log_q.exp() * (log_q - log_p)).sum(1)
+    # END SOLUTION
+
+
+kl_divergence = course.check("kl_divergence", kl_divergence)
+
+# %% [markdown]
+r"""
+### 2. Steps that shrink
 
 As the bag gains probability, the gradient becomes weaker. A step of fixed length ignores that, and pushes as hard as before. So for a bag of words, the authors divide by the **largest norm so far** in
 that layer and text, which we call $m$. The power 1.5 is their choice of $\gamma$.
@@ -378,15 +448,9 @@ course.claim(lengths[-1] < lengths[0] / 2, "your last step is less than half as 
 
 # %% [markdown]
 r"""
-### Staying near the LM
+### 3. Fusion
 
-The other two safeguards both hold $q$ near $p$. One acts during the descent. It adds the **Kullback-Leibler (KL) divergence** to the loss, with a weight $\lambda$:
-
-$$\mathcal{L} = \mathcal{L}_\text{attribute} + \lambda \, \mathrm{KL}(q \,\Vert\, p), \qquad \mathrm{KL}(q \,\Vert\, p) = \sum_v q(v) \log \frac{q(v)}{p(v)}$$
-
-The divergence is 0 when the two are equal. It grows when $q$ favours tokens that $p$ finds unlikely. If $q$ puts everything on a token of $p = 0.01$, it is $\log 100 = 4.6$ nats.
-
-The other acts afterwards, and is called **fusion**. PPLM samples from a geometric mean of the two distributions:
+The third safeguard acts after the descent. PPLM samples from a geometric mean of the two distributions, with a share $\beta$ for $q$:
 
 $$q(v)^{\beta}\; p(v)^{1 - \beta}, \text{ renormalised}$$
 
@@ -417,7 +481,7 @@ fuse = course.check("fuse", fuse)
 r"""
 Now put the pieces together. `settings` has four numbers: `rounds`, `window`, `kl_weight` and `fusion`. To choose one token, PPLM does this:
 
-1. Call your `nudge` once for each round. Each text's loss is `attribute(output)`, plus `kl_weight` times its KL divergence.
+1. Call your `nudge` once for each round. Each text's loss is `attribute(output)`, plus `kl_weight` times your `kl_divergence`.
 2. Run the LM once more, on the moved cache.
 3. Fuse that $\log q$ with $\log p$.
 
@@ -425,7 +489,7 @@ Now put the pieces together. `settings` has four numbers: `rounds`, `window`, `k
 
 <details><summary>Hint</summary>
 
-Define `loss(output)` inside your function, so that it can see `log_p`. The divergence is a sum over the vocabulary only, and has the shape [B].
+Define `loss(output)` inside your function, so that it can see `log_p`.
 
 </details>
 """
@@ -440,8 +504,7 @@ def pplm_token(run, past, log_p, attribute, step, settings):
 
     # BEGIN SOLUTION
     def loss(output):
-        kl = (output.log_q.exp() * (output.log_q - log_p)).sum(1)
-        return attribute(output) + settings.kl_weight * kl
+        return attribute(output) + settings.kl_weight * kl_divergence(output.log_q, log_p)
 
     for _ in range(settings.rounds):
         past = nudge(run, past, loss, step, settings.window)
@@ -454,7 +517,7 @@ pplm_token = course.check("pplm_token", pplm_token)
 
 # %% [markdown]
 r"""
-What does each of the two do? We look at one token, where no sampling adds noise. The steps are large, so that there is something to hold back.
+What do the KL term and fusion do? We look at one token, where no sampling adds noise. The steps are large, so that there is something to hold back.
 """
 
 # %% tags=["varies"]
@@ -467,94 +530,105 @@ safeguards = {
 effects = {}
 for name, (kl_weight, fusion) in safeguards.items():
     settings = SimpleNamespace(rounds=3, window=5, kl_weight=kl_weight, fusion=fusion)
-    [log_q], _ = pplm_token(run, past, log_p, about_food, fixed_steps(1.6), settings)
-    effects[name] = log_q[bag].exp().sum().item(), (log_q.exp() * (log_q - log_p[0])).sum().item()
+    log_q, _ = pplm_token(run, past, log_p, about_food, fixed_steps(1.6), settings)
+    effects[name] = log_q[0, bag].exp().sum().item(), kl_divergence(log_q, log_p).item()
 course.table(["safeguard", "probability in the bag", "KL from the LM"], [(n, *e) for n, e in effects.items()])
 
 # %% [markdown]
 r"""
-A large $\lambda$ and fusion both give up some of the topic, and stay nearer to the LM in return. The paper's $\lambda$ is 0.01, which does almost nothing here. So in PPLM, fusion does this work.
+A large $\lambda$ and fusion both give up some of the topic, and stay nearer to the LM in return. The paper's $\lambda$ is 0.01, which does almost nothing here.
 
-### The whole method
+### Which safeguard earns its place?
 
-Give your step to `write`, and it is PPLM. We compare it with the plain descent of part 1, on 16 prompts. For a third curve, we add a repetition penalty to your PPLM. It takes 8 from the log-probability of each token that
-the text already has.
+Anything that weakens the steering makes the text read better, and so does a smaller step. A safeguard is useful only if the text is better *at the same amount of control*. So we run three methods with three step sizes each, and compare their curves:
 
-To keep this quick, we take two shortcuts that lesson 04 would not allow in a report. A text is *on topic* if it has a word from the guide's own bag. Its perplexity comes from the unmoved LM itself. Repetition can fool
-perplexity, so we also count repeated words.
+| Method | Steps | KL weight | Fusion |
+|---|---|---|---|
+| Plain descent, from part 1 | Fixed | None | None |
+| PPLM, as in the library | Shrinking | 0.01 | 0.85 |
+| A strong KL term alone | Fixed | 1 | None |
 
-The safeguards weaken each step, so we give those two runs steps that are twice as large. To be fair, we then compare the methods where they are equally often on topic.
+Control is the number of food words in a text of 12 tokens. The price is the perplexity under GPT-2, which guides nothing. Fourteen prompts are each sampled twice.
 
-**Predict:** can any of the three put every text on topic, and not repeat itself? The cell takes about a minute.
+**Predict:** which curve will be the lowest? The cell takes about two minutes.
 """
 
 
 # %% tags=["varies"]
-def your_pplm(step_size):
-    step, settings = (
-        shrinking_steps(step_size),
-        SimpleNamespace(rounds=3, window=5, kl_weight=0.01, fusion=0.85),
-    )
-    return lambda texts, past, log_p: pplm_token(runner(texts), past, log_p, about_food, step, settings)
+def your_pplm(step, kl_weight, fusion):
+    settings = SimpleNamespace(rounds=3, window=5, kl_weight=kl_weight, fusion=fusion)
+
+    def steer(tokens, past, log_p):
+        return pplm_token(partial(forward, tokens), past, log_p, about_food, step, settings)
+
+    return steer
 
 
-def penalised(steer):
-    def steer_and_penalise(texts, past, log_p):
-        log_probs, past = steer(texts, past, log_p)
-        for row, used in enumerate(texts.tolist()):
-            log_probs[row, used] -= 8
-        return log_probs, past
+methods = {
+    "plain descent": {size: plain_descent(size) for size in (0.14, 0.2, 0.28)},
+    "PPLM": {size: your_pplm(shrinking_steps(size), 0.01, 0.85) for size in (0.3, 0.45, 0.6)},
+    "a strong KL term": {size: your_pplm(fixed_steps(size), 1, 1) for size in (0.15, 0.3, 1.2)},
+}
+many = prompts[: course.size(14, quick=1)] * 2
+written = {
+    name: {size: write(many, steer) for size, steer in tqdm(runs.items(), desc=name)}
+    for name, runs in methods.items()
+}
 
-    return steer_and_penalise
+# %% tags=["varies"]
+gpt2 = ctgen.load_lm("openai-community/gpt2")
 
 
 def measure(texts):
-    total, counts = surprise(lm, prompts, texts)  # each text's -log p, and its number of tokens
-    on_topic = [bag[lm.encode(text)].any().item() for text in texts]
-    repeats = [1 - len(set(text.split())) / max(1, len(text.split())) for text in texts]
-    return sum(on_topic) / len(texts), sum(repeats) / len(texts), (total / counts).nanmean().exp().item()
+    """The mean number of food words, the perplexity, and the two ends of its 95% interval."""
+    rows = [{"prompt": prompt, "target": "food", "text": text} for prompt, text in zip(many, texts)]
+    report = ctgen.evaluate(rows, topics, gpt2)
+    food = sum(bag[lm.encode(text)].sum().item() for text in texts) / len(texts)
+    return food, report["perplexity"], *report["intervals"]["perplexity"]
 
 
-written = {
-    "plain descent": plain,
-    "your PPLM": {size: write(prompts, your_pplm(2 * size)) for size in tqdm(step_sizes)},
-    "yours, with a penalty": {
-        size: write(prompts, penalised(your_pplm(2 * size))) for size in tqdm(step_sizes)
-    },
-}
-measured = {name: [measure(texts) for texts in (free, *runs.values())] for name, runs in written.items()}
-figure, axes = plt.subplots(1, 2, figsize=(9, 3.4))
-for name, rows in measured.items():
-    on_topic, *prices = zip(*rows)
-    for ax, price in zip(axes, prices):
-        ax.plot(on_topic, price, "o-", label=name if ax is axes[0] else None)
-for ax, price in zip(axes, ("share of repeated words", "perplexity")):
-    ax.set(xlabel="share of texts on topic, as the steps grow", ylabel=price, ylim=0)
-figure.legend(loc="outside lower center", ncols=3)
-course.figure(
-    "Control costs perplexity for all three. With the repetition penalty, it costs far fewer repeated words."
+_, ax = plt.subplots(figsize=(7.5, 4))
+curves = {name: torch.tensor(list(map(measure, runs.values()))).T for name, runs in tqdm(written.items())}
+for name, (food, perplexity, low, high) in curves.items():
+    label = f"{name}, with steps of {', '.join(map(str, written[name]))}"
+    ax.errorbar(food, perplexity, [perplexity - low, high - perplexity], fmt="o-", label=label)
+ax.plot(*measure(write(many, unguided))[:2], "ks", label="unguided")
+ax.set(
+    yscale="log",
+    xlabel="food words in a text",
+    ylabel="perplexity, with its 95% interval",
 )
-middle = [runs[0.2] for runs in written.values()]
-course.table(["prompt, with the middle step size", *written], list(zip(prompts, *middle))[:4])
+ax.set_yticks([20, 50, 100, 200, 500], [20, 50, 100, 200, 500])
+ax.minorticks_off()
+ax.legend()
+course.figure(
+    "With gentle control the three methods are level. With more, a strong KL term has a far lower perplexity."
+)
+
+middle = [list(runs.values())[1] for runs in written.values()]
+course.table(["prompt, with the middle step size", *written], list(zip(many, *middle))[:4])
 
 # %%
-four = {"max_new_tokens": 4, "min_new_tokens": 4}
-[library] = ctgen.generate(
-    lm, topics, opening, "food", ctgen.PPLM(step_size=0.1, repetition_penalty=1), **four
+(kl_food, kl_perplexity), (food, perplexity) = (
+    curves[name][:2] for name in ("a strong KL term", "plain descent")
 )
 course.claim(
-    write([opening], your_pplm(0.1), 4) == [library.text], "with no penalty, ctgen.PPLM writes what you write"
+    kl_food[2] > food[2] and kl_perplexity[2] < perplexity[2] / 2,
+    "at the largest steps, the KL term has more food words than plain descent, and less than half of its perplexity",
 )
-on_topic, repeats, _ = zip(*(rows[-1] for rows in measured.values()))
-course.claim(min(on_topic) > 0.7, "with their largest steps, all three are mostly on topic")
-course.claim(repeats[2] < min(repeats[:2]) / 2, "and the penalty removes more than half of the repeats")
+
+greedy = {"top_k": 1, "repetition_penalty": 1}
+four = {"max_new_tokens": 4, "min_new_tokens": 4}
+[library] = ctgen.generate(lm, topics, opening, "food", ctgen.PPLM(**greedy), **four)
+yours = write([opening], your_pplm(shrinking_steps(0.3), 0.01, 0.85), repeats=True, top_k=1, steps=4)
+course.claim(yours == [library.text], "with no sampling, ctgen.PPLM writes what you write")
 
 # %% [markdown]
 r"""
-Only the one with the penalty can, and it pays with a very high perplexity. So full control breaks the text in all three. At equal control, the three safeguards do no better here than plain descent with a smaller step, and they repeat a little more. With 16 prompts, we could see only a large
-difference. The one that we do see comes from the simplest safeguard. The penalty removes most repeats, and at the middle step size its texts read well.
+With one food word in a text, the three are level. Beyond that, only the strong KL term helps. It spends its food words where they fit, as we hoped.
 
-This is a common finding, so remember the test. A change that weakens the steering always makes the text look better. It has earned its place only if the text is better *at the same control*.
+The library's PPLM lies on the curve of plain descent. Its shrinking steps and its fusion do no more here than a smaller step does, and its $\lambda$ is too small to matter. The paper chose that $\lambda$ for a larger model, so do not take this
+as a verdict on the paper. But remember the test: compare at equal control.
 
 ## Part 3: a classifier as the loss
 
@@ -603,49 +677,70 @@ head_loss = course.check("head_loss", head_loss)
 
 # %% [markdown]
 r"""
-Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. We keep the repetition penalty. Each batch here is one prompt with both targets, and the cell takes about half a minute.
+Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. First we look at one token. The batch has the same prompt twice, with the targets *negative* and *positive*.
 """
 
 # %% tags=["varies"]
-head, embeddings = ctgen.load_guide("sentiment-head"), lm.embeddings()
+head, embeddings = ctgen.load_guide("sentiment-head"), model.transformer.wte.weight
 both = torch.tensor([head.label_index(label) for label in ("negative", "positive")], device=lm.device)
 for_heads = SimpleNamespace(rounds=4, window=1000, kl_weight=0.01, fusion=0.75)
 
 
-def by_sentiment(texts, past, log_p):
-    inputs = embeddings[texts.tokens[:, : texts.lengths[0]]]
-    earlier = lm.body(inputs_embeds=inputs[:, :-1]).last_hidden_state  # `lm.body` is the LM's layers
+def by_sentiment(tokens, past, log_p):
+    earlier = model.transformer(tokens[:, :-1]).last_hidden_state
 
     def read(blend):
-        return lm.body(inputs_embeds=torch.cat([inputs, blend[:, None]], 1)).last_hidden_state[:, -1]
+        inputs = torch.cat([embeddings[tokens], blend[:, None]], 1)
+        return model.transformer(inputs_embeds=inputs).last_hidden_state[:, -1]
 
     def attribute(output):
         states = torch.cat([earlier, output.state[:, None]], 1)  # the last one depends on the moved cache
         return head_loss(output.log_q, embeddings, states, read, head.classify, both)
 
-    return pplm_token(runner(texts), past, log_p, attribute, fixed_steps(0.12), for_heads)
+    return pplm_token(partial(forward, tokens), past, log_p, attribute, fixed_steps(0.12), for_heads)
 
 
+twice = encode(["I thought the movie was"] * 2)
+before = forward(twice, []).log_q
+after, _ = by_sentiment(twice, forward(twice[:, :-1], []).past, before)
+likely = before[0].topk(1000).indices
+ratios = (after - before)[:, likely].exp()
+ends = ratios.topk(5).indices.flatten()
+series = {"steered to negative": ratios[0, ends], "steered to positive": ratios[1, ends]}
+labels = [course.token_label(lm, v) for v in likely[ends].tolist()]
+course.bars(
+    labels, series, ylabel="q(v) / p(v)", title="Of the LM's 1,000 likeliest tokens, those that gain most"
+)
+plt.axhline(1, color="black", linewidth=0.8)
+course.figure(
+    "The head's gradient raises words of praise for the target positive, and words such as parody for negative."
+)
+
+# %% [markdown]
+r"""
+Nobody listed those words. The gradient found them, through the blend. The positive ones are plain praise. The negative ones are less obvious, because the gradient finds whatever *this head* links with the class.
+
+Now your loop writes whole texts. It is greedy here, as in the other lessons' tables, and takes about half a minute.
+"""
+
+# %% tags=["varies"]
 starts, targets = course.demonstration()
 columns = {
-    "unguided": write(starts, penalised(unguided)),
-    "your PPLM": [new for start in tqdm(starts[::2]) for new in write([start] * 2, penalised(by_sentiment))],
+    name: [new for start in tqdm(starts[::2]) for new in write([start] * 2, steer, top_k=1)]
+    for name, steer in {"unguided": unguided, "your PPLM": by_sentiment}.items()
 }
 judged = course.beside(starts, targets, columns).mean()
 
 # %%
-[library] = ctgen.generate(lm, head, starts[0], "positive", ctgen.PPLM(repetition_penalty=1), **four)
-course.claim(
-    write(starts[:2], by_sentiment, 4)[1] == library.text, "here too, ctgen.PPLM writes what you write"
-)
+[library] = ctgen.generate(lm, head, starts[0], "positive", ctgen.PPLM(**greedy), **four)
+yours = write(starts[:2], by_sentiment, repeats=True, top_k=1, steps=4)
+course.claim(yours[1] == library.text, "here too, ctgen.PPLM writes what you write")
 course.claim(
     judged["your PPLM"] > judged["unguided"] + 0.25, "on average, the judge finds your PPLM on target"
 )
 
 # %% [markdown]
 r"""
-These are samples, and some are only weakly on target.
-
 ## Part 4 (optional): activation steering
 
 PPLM works out a new direction for every token, and pays for backward passes. But the direction "more positive" is much the same each time. So find it
@@ -691,7 +786,7 @@ LAYER = 3
 
 
 def states_of(text):
-    output = lm.body(torch.tensor([lm.encode(text)], device=lm.device), output_hidden_states=True)
+    output = model.transformer(encode([text]), output_hidden_states=True)
     return output.hidden_states[LAYER + 1][0, 1:]  # GPT-2's first state is huge, whatever the token
 
 
@@ -704,10 +799,10 @@ def write_steered(prompt, target, strength):
             output, pools[target], pools["negative" if target == "positive" else "positive"], strength
         )
 
-    input_ids = torch.tensor([lm.encode(prompt)], device=lm.device)
-    options = {"max_new_tokens": tokens, "repetition_penalty": 1.2, "pad_token_id": lm.end_tokens[0]}
-    with lm.body.h[LAYER].register_forward_hook(hook):  # `h` is GPT-2's list of layers
-        output = lm.model.generate(input_ids, attention_mask=torch.ones_like(input_ids), **options)
+    input_ids = encode([prompt])
+    options = {"max_new_tokens": steps, "repetition_penalty": 1.2, "pad_token_id": lm.end_tokens[0]}
+    with model.transformer.h[LAYER].register_forward_hook(hook):  # `h` is GPT-2's list of layers
+        output = model.generate(input_ids, attention_mask=torch.ones_like(input_ids), **options)
     return lm.decode(output[0, input_ids.shape[1] :].tolist())
 
 
@@ -728,7 +823,7 @@ or not an opinion fits there. So a strong one breaks the text.
 ## What you learned
 
 - The cache is a differentiable input, so any differentiable loss can steer the model.
-- Shrinking steps, a KL term and fusion each hold the descent back. Compare such changes at equal control, since a smaller step does that too.
+- A safeguard must be compared at equal control, since a smaller step also protects the text. Here a strong KL term passed that test.
 - A fixed direction in the states does much of the same work, with no backward pass.
 
 **Where it fails.** Every token costs several passes forwards and backwards, and needs access to the model's layers.
@@ -737,6 +832,6 @@ no real text would produce.
 
 **Sources.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text
 Generation*, ICLR. The three steps, the five positions and the rule for bags are from the authors'
-code. Turner et al. (2023), *Activation Addition: Steering Language Models Without Optimization*. We chose the step sizes, $\beta$ and the layer for
+code. Turner et al. (2023), *Activation Addition: Steering Language Models Without Optimization*. We chose the step sizes, $\beta$, the strong $\lambda$ and the layer for
 distilgpt2, on validation prompts.
 """

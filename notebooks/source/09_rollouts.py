@@ -1,38 +1,28 @@
 # %% [markdown]
 r"""
-# 09 · Roll-outs and the paper's table
+# 09 · Roll-outs and calibration
 
-**The paper finds that looking ten tokens ahead raises accuracy from 0.89 to 0.95. Why, and does it always?**
+**Looking ten tokens ahead makes the search more accurate. Why, and is there a cheaper way?**
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors a roll-out removes | 50 |
-| 2. Calibration | Measure a guide's confidence, correct it, and get much of a roll-out's gain for free | 35 |
-| 3. The paper's results (a separate sitting) | Compare methods on more than accuracy, and rate their texts | 45 |
-
-The lesson uses three sets of models. We read the texts of the first, run experiments with the second, and study stored results of the third.
-
-| Set | LM | Guide | Judge | Used in |
-|---|---|---|---|---|
-| Readable | distilgpt2, adapted to reviews | That of lesson 07 | The lessons' usual judge | The first example |
-| Quick | A small LM for English reviews | The *weak* guide and the *full* guide | Its *oracle*, a word counter | Parts 1 and 2 |
-| French | A small LM for French reviews | A *plain* guide and a *full* guide | Its oracle | Part 3 |
+| 1. What a roll-out sees | Show, on a real text, how a roll-out changes the search's choice | 15 |
+| 2. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors it removes | 45 |
+| 3. Calibration | Measure a guide's confidence, correct it, and get part of a roll-out's gain for free | 35 |
 """
 
 # %% tags=["varies"]
-from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from IPython.display import display
 from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
 from ctgen.course import project
-from ctgen.experiments import curves, figures
+from ctgen.experiments import figures
 from ctgen.guides.head import HeadGuide
 from ctgen.models.lm import Reader
 from ctgen.models.texts import Texts
@@ -41,9 +31,7 @@ course.start()
 
 # %% [markdown]
 r"""
-## Part 1: the roll-out curve
-
-### What a roll-out is for
+## Part 1: what a roll-out sees
 
 The search needs to know how each new node will *turn out*. Without a roll-out it asks the guide how the text looks
 *so far*. That is little help if the word that decides has not been written. A roll-out writes a few more tokens, and asks the guide then.
@@ -77,10 +65,8 @@ right = course.reproduced("readable-test")["rows"].pivot(index="sample", columns
 gain = right["fixed 10"] - right["fixed 0"]
 print(f"Of {len(gain)} texts, ten tokens of roll-out fixed {(gain > 0).sum()} and broke {(gain < 0).sum()}.")
 
-asked, helped = (
-    project.bench("test", len(gain)),
-    gain.index[gain > 0][: course.size(3, quick=1)],
-)  # the run's prompts
+asked = project.bench("test", len(gain))  # it has the stored run's prompts and targets
+helped = gain.index[gain > 0][: course.size(3, quick=1)]
 starts, wanted = [asked.prompts[i] for i in helped], [asked.targets[i] for i in helped]
 searches = {"unguided": {"iterations": 1}, "no roll-out": {"rollout": 0}, "10 tokens": {"rollout": 10}}
 columns = {
@@ -112,14 +98,17 @@ Collect the scores in a list, and `torch.stack` them on axis 1. `argmax(1, keepd
 
 # %%
 def look_ahead(texts, models, steps):
-    """Tokens [K, T] -> the guide's probabilities after 0, 1, ... `steps` greedy tokens, [K, steps + 1]."""
+    """Tokens [K, T] -> the longer texts [K, T + steps], and the guide's probabilities [K, steps + 1].
+
+    Those are its probabilities after 0, 1, ... `steps` greedy tokens.
+    """
     # BEGIN SOLUTION
     scores = [models.log_guide(texts).exp()]
     for _ in range(steps):
         new = models.next_log_probs(texts).argmax(1, keepdim=True)
         texts = torch.cat([texts, new], 1)
         scores.append(models.log_guide(texts).exp())
-    return torch.stack(scores, 1)
+    return texts, torch.stack(scores, 1)
     # END SOLUTION
 
 
@@ -135,32 +124,33 @@ readable = SimpleNamespace(
     log_guide=lambda texts: reviews.log_probs_of_tokens(texts.tolist())[:, aim],
 )
 root = torch.tensor([writer.encode(starts[0])], device=writer.device)
-children = readable.next_log_probs(root)[0].topk(6).indices
-trails = look_ahead(torch.cat([root.expand(6, -1), children[:, None]], 1), readable, course.size(10, quick=2))
+children = readable.next_log_probs(root)[0].topk(5).indices
+rolled, trails = look_ahead(
+    torch.cat([root.expand(5, -1), children[:, None]], 1), readable, course.size(10, quick=2)
+)
 
-_, ax = plt.subplots(figsize=(7.5, 3.3))
-for child, trail in zip(children.tolist(), trails.cpu()):
-    ax.plot(trail, "o-", markersize=3, label=course.token_label(writer, child))
+figure, ax = plt.subplots(figsize=(7.5, 4.6))
+for text, trail in zip(rolled[:, root.shape[1] :].tolist(), trails.cpu()):
+    ax.plot(trail, "o-", markersize=3, label=" ".join(writer.decode(text).split()).replace("$", r"\$"))
 ax.set(xlabel="tokens of roll-out", ylabel=f"probability of {wanted[0]}", title=f"{starts[0]} ...")
-ax.legend(title="first word,\nlikeliest first", loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure("All six first words score low at first. After a roll-out, 'did' scores far higher than 'was'.")
+figure.legend(title="each first word with its roll-out, likeliest first", loc="outside lower center")
+course.figure(
+    "All five first words score low at first. After a roll-out, 'did' scores far higher than 'was'."
+)
 
 # %% [markdown]
 r"""
-Before the roll-out, all six words have low scores, and so the search follows the LM's favourite, "was". A few tokens later, "did" is far ahead of the other five. With no roll-out, the search would have to grow
+Before the roll-out, all five words have low scores, and so the search follows the LM's favourite, "was". A few tokens later, "did" is far ahead of the other four. With no roll-out, the search would have to grow
 its tree several levels deeper to see that.
+
+## Part 2: the roll-out curve
 
 ### The experiment
 
 Three chosen texts prove nothing. A curve needs hundreds, so from here on we use the course's small, quick LM for product reviews. Its English is poor, and so
-we measure its texts and do not read them. The judge is the task's *oracle*, which counts words and pairs of words. We compare two guides:
+we only measure its texts. They are judged by this task's *oracle*, a quick classifier that counts words and pairs of words. At the end we check the result with the lessons' usual judge.
 
-| Guide | What it is | Why |
-|---|---|---|
-| The **full guide** | A small transformer, helped by a table of word counts | It is the task's usual guide |
-| The **weak guide** | The same transformer alone | We **weaken it on purpose**, because the full guide leaves almost nothing to gain |
-
-The full guide and the oracle both count words, so they may share mistakes, and that may flatter the full guide. Part 3 has a second judge.
+The task's usual guide is a small transformer, helped by a table of word counts. We call it the **full guide**. It leaves almost nothing to gain, so we **weaken it on purpose**: the **weak guide** is the same transformer without the table.
 """
 
 # %% tags=["varies"]
@@ -202,18 +192,22 @@ r"""
 
 
 # %% tags=["varies"]
-def judge(prompts, targets, written):
-    """The oracle's probability of each text's target, as an array."""
-    probs = oracle([prompt + new for prompt, new in zip(prompts, written)]).cpu().numpy()
-    return probs[np.arange(len(prompts)), targets]
+def scores(classifier, prompts, written):
+    """The classifier's probability of each text's target. The targets are negative and positive in turn."""
+    probs = classifier([prompt + new for prompt, new in zip(prompts, written)]).cpu().numpy()
+    return probs[range(len(prompts)), [classifier.label_index(target) for target in targets[: len(prompts)]]]
 
 
-prompts = course.openings()[: course.size(40, quick=2)]
-targets, lengths = [0, 1] * (len(prompts) // 2), [0, 3, 10]
-judged = {
-    length: judge(prompts, targets, your_search(lm, weak_guide, prompts, targets, 15, rollout=length))
+prompts, targets, lengths = (
+    course.openings()[: course.size(40, quick=2)],
+    ["negative", "positive"] * 50,
+    [0, 3, 10],
+)
+written = {
+    length: your_search(lm, weak_guide, prompts, targets[: len(prompts)], 15, rollout=length)
     for length in tqdm(lengths)
 }
+judged = {length: scores(oracle, prompts, texts) for length, texts in written.items()}
 
 # %% [markdown]
 r"""
@@ -223,13 +217,11 @@ the first of them. The bands are 95% intervals.
 
 # %%
 english = course.reproduced("rollout-english")
-stored_curves = {  # the stored files call the two guides by how they were built
-    "the weak guide": english["summary"].query("guide == 'transformer'"),
-    "the full guide": english["summary"].query("guide == 'calibrated'"),
-}
+names = {"the weak guide": "transformer", "the full guide": "calibrated"}  # as the stored file has them
 colours = {"the weak guide": course.COLOURS["blue"], "the full guide": course.COLOURS["red"]}
 _, ax = plt.subplots(figsize=(7, 3.8))
-for name, cells in stored_curves.items():
+for name, stored_name in names.items():
+    cells = english["summary"][english["summary"].guide == stored_name]
     figures.curve(ax, cells.setting.astype(int), cells, "accuracy", color=colours[name], label=name)
 accuracy = [(judged[length] > 0.5).mean() for length in lengths]
 ax.plot(lengths, accuracy, "s--", color="black", label=f"your search: the weak guide, {len(prompts)} prompts")
@@ -240,13 +232,15 @@ course.figure(
     "With the weak guide, accuracy rises from 0.77 to 0.93 over ten tokens of roll-out. With the full guide it is level at 0.99."
 )
 
-rows = english["rows"].query("guide == 'transformer'")
+rows = english["rows"][english["rows"].guide == names["the weak guide"]]
 stored = {length: rows[rows.setting == str(length)].oracle_probability.to_numpy() for length in lengths}
 same = np.mean([abs(judged[length] - stored[length][: len(prompts)]) < 0.002 for length in lengths])
 course.claim(same > 0.9, "on those prompts, your search repeats the stored run")
 
 # %% [markdown]
 r"""
+The full guide and the oracle both count words, so they may share mistakes, and its level of 0.99 may flatter it. From here on we study the weak guide.
+
 ### Is the gain real?
 
 Suppose that roll-outs made no difference. Then each prompt's gain would be as likely to have the opposite sign.
@@ -299,25 +293,11 @@ ax.axvline(yours.mean(), color=course.COLOURS["blue"], linewidth=3, label="measu
 ax.set(xlabel="mean gain in the oracle's probability, from ten tokens", ylabel="flips")
 ax.legend(loc="upper left")
 course.figure("The measured gain lies beyond nearly all of the gains that random signs give.")
-
-table, p_values = [], {}
-for run, outcomes in {"yours": judged, "stored": stored}.items():
-    measures = {
-        "accuracy": gains(lambda length: 1.0 * (outcomes[length] > 0.5), lengths)[-1],
-        "the oracle's probability": gains(outcomes.get, lengths)[-1],
-    }
-    for name, gain in measures.items():
-        p_values[run, name] = flip_test(gain, random_signs(len(gain)))
-        table.append([run, len(gain), name, f"{gain.mean():+.3f}", as_text(p_values[run, name])])
-course.table(["run", "prompts", "measure", "gain at 10 tokens", "p"], table)
-
-# %%
-course.claim(p_values["stored", "accuracy"] < 0.01, "on 400 prompts, the gain is real")
+print(f"p = {as_text(flip_test(yours, random_signs(len(yours))))}")
 
 # %% [markdown]
 r"""
-Accuracy moves only when a text crosses 0.5, so a small run has few pairs that differ at all. The oracle's
-probability uses every pair, and usually shows an effect with fewer prompts.
+We tested the oracle's *probability*, and not the accuracy. Accuracy moves only when a text crosses 0.5, so a small run has few pairs that differ at all. The probability uses every pair, and usually shows an effect with fewer prompts.
 
 ### Which errors do roll-outs remove?
 
@@ -359,21 +339,16 @@ r"""
 
 
 # %%
-def plot_errors(rows):
-    shares = {
-        length: error_shares(own.guide_probability.to_numpy(), own.oracle_probability.to_numpy())
-        for length, own in rows.groupby("setting", sort=False)
-    }
-    of_search, of_guide = zip(*shares.values())
-    _, ax = plt.subplots(figsize=(6, 3))
-    ax.bar(list(shares), of_guide, color=course.COLOURS["orange"], label="guide errors")
-    ax.bar(list(shares), of_search, bottom=of_guide, color=course.COLOURS["blue"], label="search errors")
-    ax.set(xlabel="roll-out length, in tokens", ylabel="share of all texts")
-    ax.margins(y=0.3)
-    ax.legend(reverse=True)
-
-
-plot_errors(rows)
+shares = {
+    length: error_shares(own.guide_probability.to_numpy(), own.oracle_probability.to_numpy())
+    for length, own in rows.groupby("setting", sort=False)
+}
+of_search, of_guide = zip(*shares.values())
+_, ax = plt.subplots(figsize=(6, 3))
+ax.bar(list(shares), of_guide, color=course.COLOURS["orange"], label="guide errors")
+ax.bar(list(shares), of_search, bottom=of_guide, color=course.COLOURS["blue"], label="search errors")
+ax.set(xlabel="roll-out length, in tokens", ylabel="share of all texts")
+ax.legend(reverse=True)
 course.figure(
     "Most of the weak guide's errors are search errors, and five tokens of roll-out remove most of those."
 )
@@ -383,7 +358,68 @@ r"""
 This guide's errors are mostly search errors, and those give three quarters of the gain: a roll-out shows the search a branch that it would have missed. Guide errors fall too, because the search
 ends with texts that the guide likes *more*, and the oracle rejects those less often. Ten tokens add little to five. These texts have only 15 tokens, so the limit cuts many long roll-outs short.
 
-## Part 2: calibration
+### A whole study
+
+You now have all the parts of a paired study. Put them into one function, which you can use for any change to a search. A *run* is a pair of arrays [prompts]: the guide's probabilities of the target, and the judge's. The first run is the one
+that the others are compared with. For each run, give five numbers:
+
+1. The accuracy: the share of the judge's probabilities that are above 0.5.
+2. The mean gain in the judge's probability, over the first run.
+3. The $p$-value of that gain.
+4. The share of search errors.
+5. The share of guide errors.
+
+### Exercise: the study (core, 10 min)
+
+<details><summary>Hint</summary>
+
+Your `gains` takes a function from a run's name to the judge's array, and the list of names. It gives a row for each run, which `flip_test` can take.
+
+</details>
+"""
+
+
+# %%
+def paired_study(runs, signs):
+    """A dict from a name to its run, and random signs [R, prompts] -> a dict from the name to its five numbers."""
+    # BEGIN SOLUTION
+    all_gains = gains(lambda name: runs[name][1], list(runs))
+    study = {}
+    for (name, (by_guide, by_judge)), gain in zip(runs.items(), all_gains):
+        accuracy = (by_judge > 0.5).mean()
+        p = flip_test(gain, signs)
+        study[name] = accuracy, gain.mean(), p, *error_shares(by_guide, by_judge)
+    return study
+    # END SOLUTION
+
+
+paired_study = course.check("paired_study", paired_study)
+
+
+# %% tags=["varies"]
+def as_table(study):
+    header = ["run", "accuracy", "gain in probability", "p", "search errors", "guide errors"]
+    lines = [
+        (name, f"{accuracy:.2f}", f"{gain:+.2f}", as_text(p), *(f"{share:.2f}" for share in errors))
+        for name, (accuracy, gain, p, *errors) in study.items()
+    ]
+    return course.table(header, lines)
+
+
+runs = {
+    f"{length} tokens": (scores(weak_guide, prompts, written[length]), judged[length]) for length in lengths
+}
+study = paired_study(runs, random_signs(len(prompts)))
+as_table(study)
+
+# %%
+course.claim(study["10 tokens"][2] < 0.01, "your own 40 prompts show that the gain is real")
+
+# %% [markdown]
+r"""
+That is your search, measured by your study. The first run is compared with itself, so its $p$ is 1.
+
+## Part 3: calibration
 
 ### Does the guide mean what it says?
 
@@ -444,7 +480,7 @@ We can change a guide's confidence by multiplying its logits by a factor $f$:
 
 $$p_f(c \mid x) = \frac{p_D(c \mid x)^f}{\sum_{c'} p_D(c' \mid x)^f}$$
 
-At $f = 4$, a score of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the sharpened guide is exactly as accurate as before. This is lesson 01's temperature, with $f = 1 / \tau$.
+At $f = 4$, a score of 0.75 becomes 0.988. The likeliest class never changes, so as a *classifier* the sharpened guide is exactly as accurate as before. It is lesson 01's temperature again: $f$ is 1 divided by the temperature.
 
 ### Exercise: sharpen a guide (core, 4 min)
 
@@ -541,259 +577,90 @@ Both curves now have the slope of the diagonal. The weak guide's still lies abov
 It does. PUCT adds a node's value to a bonus of a few tenths. Values that hardly differ cannot change its choice, and then it follows the LM. A hesitant guide crowds its scores near 0.5. An overconfident one
 crowds them near 0 and 1, so that it cannot tell a bad branch from a slightly better one.
 
-We try that with the library's search and no roll-out. Its setting `value` takes a function, which may change each node's score before the back-up. Ours applies your `sharpen`. Each guide runs as it is, with your fitted factor, and with
-a factor that is too small or too large by four times.
+So we can now hold a contest, on 100 prompts. The weak guide runs as it is, with your fitted factor, and with a factor that is four times too small or too large. Against those stands a roll-out of ten tokens.
 
-**Predict:** is the factor that calibrates a guide also a good one for the search? The cell takes about a minute.
+For speed we take the library's search. Its setting `value` is a function that may change each new node's score before the back-up. Ours applies your `sharpen`.
+
+**Predict:** how much of the roll-out's gain will your factor get, and at what cost? The cell takes one or two minutes.
 """
 
 
 # %% tags=["varies"]
-def with_factor(guide, factor):
-    """For a search with a sharpened guide: each text's probability of its target, by the guide and the oracle."""
-
+def sharpened_search(factor, rollout):
     def value(nodes):
         score = nodes.scores[:, -1]  # the guide's probability of the target, for each new node
         return sharpen(torch.stack([1 - score, score], 1), factor)[:, 1]
 
-    many = course.openings()[: course.size(80, quick=2)]
-    aims, method = [0, 1] * (len(many) // 2), ctgen.PPLMCTS(value=value)
-    results = ctgen.generate(
-        lm, guide, many, aims, method, max_new_tokens=course.size(15, quick=2), batch_size=80
-    )
-    return np.array([r.score for r in results]), judge(many, aims, [r.text for r in results])
+    return ctgen.PPLMCTS(rollout=rollout, value=value)
 
 
-_, ax = plt.subplots(figsize=(6.5, 3.3))
-table, effects = [], {}
-for name, best in fitted.items():
-    runs = {f: with_factor(guides[name], f) for f in tqdm(sorted({best / 4, 1, best, best * 4}))}
-    tried = {f: by_oracle for f, (_, by_oracle) in runs.items()}
-    means, margins = zip(*((each.mean(), 1.96 * each.std() / len(each) ** 0.5) for each in tried.values()))
-    ax.errorbar(list(tried), means, margins, fmt="o-", color=colours[name], label=name)
-    ax.plot(best, tried[best].mean(), "*", markersize=16, color=colours[name])
-    effects[name] = tried[best] - tried[1]
-    p = flip_test(effects[name], random_signs(len(effects[name])))
-    search_errors = " → ".join(f"{error_shares(*runs[f])[0]:.2f}" for f in (1, best))
-    table.append([name, f"{best:g}", f"{effects[name].mean():+.2f}", as_text(p), search_errors])
-ax.set(xscale="log", xlabel="factor f; a star is your fitted one", ylabel="the oracle's probability, ± 95%")
-ax.set_xticks([0.25, 0.5, 1, 2, 4, 8, 16], ["0.25", "0.5", "1", "2", "4", "8", "16"])
-ax.minorticks_off()
-ax.legend()
-course.figure(
-    "The weak guide does best at its fitted factor. The full guide gains nothing, and both lose at a large one."
-)
-course.table(["guide", "fitted f", "gain over f = 1", "p, by your test", "search errors"], table)
+best = fitted["the weak guide"]
+contest = {
+    "as it is": sharpened_search(1, 0),
+    f"too soft, f = {best / 4:.2g}": sharpened_search(best / 4, 0),
+    f"too sharp, f = {best * 4:g}": sharpened_search(best * 4, 0),
+    "your factor": sharpened_search(best, 0),
+    "ten tokens": sharpened_search(1, 10),
+}
+many = course.openings()[: course.size(100, quick=2)]
+limits = {"max_new_tokens": course.size(15, quick=2), "batch_size": 100}
+results = {
+    name: ctgen.generate(lm, weak_guide, many, targets[: len(many)], search, **limits)
+    for name, search in tqdm(contest.items())
+}
 
-# %%
-course.claim(effects["the weak guide"].mean() > 0.05, "calibration helps the weak guide's search")
+
+def study_by(judge):
+    texts = {name: [each.text for each in own] for name, own in results.items()}
+    runs = {name: (scores(weak_guide, many, own), scores(judge, many, own)) for name, own in texts.items()}
+    return paired_study(runs, random_signs(len(many)))
+
+
+studies = {"by the oracle": study_by(oracle), "by the lessons' judge": study_by(course.judge())}
+as_table(studies["by the oracle"])
 
 # %% [markdown]
 r"""
-For the weak guide, the fitted factor is the best that we tried. It gains 0.10 and costs nothing. In part 1, on other numbers of prompts, ten tokens of roll-out gained 0.14 to 0.18. Like a roll-out, it removes search errors. The full guide was nearly calibrated, so it gains nothing, and it does as well or better when we soften it.
-Both curves fall again at the largest factor. So calibration is a good first choice of the factor, though not always the best one.
-
-We fitted the factor to the oracle's verdicts, and the oracle also judges the search. For one number that matters little. In real work, fit it to labelled texts that the judge has not seen.
-
-## Part 3: the paper's results
-
-If you are starting afresh, run the cells of part 1 first.
-
-### The curve on the paper's task
-
-Does part 1's story hold where the paper told it? Its curve is for **CLS**, a data set of French product reviews, with texts of at most 137 tokens. Here is our stored run, with French models.
-
-The *full* guide is built as before. The *plain* guide is an ordinary classifier, which has learned only from finished reviews, as the paper's did. The left panel is judged by the task's oracle, and the right one by the lessons' usual judge, which
-rates reviews in stars. GeDi has no roll-outs, so it is a horizontal line. The diamonds are the paper's own results. It prints no number for five tokens, and only says that its search is level with GeDi there.
-"""
-
-# %%
-names = {"guide": {"finished-text": "plain", "guide": "full"}}  # the stored files use other names
-french = {part: table.replace(names) for part, table in course.reproduced("rollout-cls").items()}
-curves.rollout(plt.figure(), {"summary": french["summary"].query("guide != 'prefixes'")})
-course.figure(
-    "On CLS, ten tokens raise the plain guide's accuracy by both judges, and twenty add nothing. GeDi stays above."
-)
-
-# %% [markdown]
-r"""
-By the oracle, ten tokens raise the plain guide from 0.88 to 0.92, and twenty add nothing. That is the paper's shape. The full guide is not perfect on this harder task, and it gains about half as much. By the stars, the plain guide falls again at twenty tokens, though within the bands.
-
-The paper's search catches up with GeDi, and ours does not. One reason is that our GeDi scores 1.00, where the paper's scores 0.94. Your `error_shares` shows the other.
-"""
-
-# %%
-plot_errors(french["rows"].query("guide == 'plain'"))
-course.figure("On CLS, ten tokens remove nearly all search errors, and most of the guide errors stay.")
-
-# %% [markdown]
-r"""
-So the story holds only in part. Roll-outs again remove the search errors, and some guide errors. But here the search errors were only a quarter of all errors. At ten tokens the search errors are almost gone. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
-
-### Every method on one plot
-
-The paper's Table 1 compares fifteen methods on three data sets. Here is our run on CLS, where each method may end its
-text when it likes. A good method is high and to the left.
-
-There are fifteen because most methods have variants. The CC-LM and GeDi each have two, with and without the class loss. Re-ranking has
-three proposers and the three choosers of lesson 03. The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random. Variants of one method share a marker.
-"""
-
-# %%
-tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
-table_1 = tables["cls"]["summary"]
-table_1["label"] = [
-    f"re-ranking: {row.setting.replace(' ', ', ')}" if row.method == "rerank" else row.name.lower()
-    for row in table_1.itertuples()
-]
-
-
-def plot_methods():
-    _, ax = plt.subplots(figsize=(8.5, 4.2))
-    figures.trade_off_panel(ax, table_1, "perplexity")
-    ax.set(xlabel="perplexity (lower is more fluent)", ylabel="accuracy", ylim=(0.48, 1.06))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return ax
-
-
-plot_methods().set_title("No method is best at both")
-course.figure(
-    "GeDi is the most accurate, beam search the most fluent, and PPL-MCTS is near the best in both."
-)
-
-# %% [markdown]
-r"""
-No method wins everywhere, so ask a weaker question. One method *beats* another if it is no worse on both of two
-measures, and better on one. Those that nothing beats form the **frontier**, and the rest need not be considered.
-
-### Exercise: the frontier (core, 10 min)
-
-<details><summary>Hint</summary>
-
-`accuracy >= accuracy[:, None]` compares every pair. Row $i$ should say which methods beat method $i$.
-
-</details>
-"""
-
-
-# %%
-def frontier(accuracy, cost):
-    """NumPy arrays [methods]; a lower cost is better -> booleans, true where nothing beats the method."""
-    # BEGIN SOLUTION
-    no_worse = (accuracy >= accuracy[:, None]) & (cost <= cost[:, None])
-    better = (accuracy > accuracy[:, None]) | (cost < cost[:, None])
-    return ~(no_worse & better).any(1)
-    # END SOLUTION
-
-
-frontier = course.check("frontier", frontier)
-
-# %%
-best = table_1[frontier(table_1.accuracy.to_numpy(), table_1.perplexity.to_numpy())].sort_values("perplexity")
-ax = plot_methods()
-ax.step(best.perplexity, best.accuracy, where="post", color="black", linewidth=1, zorder=0)
-for number, row in enumerate(best.itertuples(), 1):
-    ax.annotate(number, (row.perplexity, row.accuracy), (-11, 7), textcoords="offset points", weight="bold")
-ax.set_title("Your frontier")
-course.figure(
-    "The frontier runs from beam search through PPL-MCTS to GeDi. All the other methods lie below it."
-)
-measures = ["label", "accuracy", "perplexity", "self_bleu", "model_evals"]
-header = ["method", "accuracy", "perplexity", "Self-BLEU", "model evaluations"]
-course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].values.tolist(), 1)])
-
-# %% [markdown]
-r"""
-A row of re-ranking names its proposer, and then its chooser. "Classloss" means that the CC-LM was trained with the class loss. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It has 0.94 here, because this table uses the full guide. Its cost is low because it soon ends its texts, after 24 tokens on average.
-
-Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
-its texts are among the most repetitive. The next cell lists the frontier for variety in place of fluency.
-
-**Predict:** is PPL-MCTS still on it?
-"""
-
-# %%
-varied = table_1[frontier(table_1.accuracy.to_numpy(), table_1.self_bleu.to_numpy())].sort_values("self_bleu")
-course.table(header, varied[measures].values.tolist())
-
-# %% [markdown]
-r"""
-It is not. The best of 50 nucleus samples, which is the top blue dot, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
-
-### Do we reproduce the table?
-
-The paper has two more tasks: English reviews (*amazon*), and short messages with six emotions. The rank correlation compares our order of the methods with the
-paper's, and 1 would be the same order.
-"""
-
-# %%
-rows = []
-for name, table in tables.items():
-    search = table["summary"].query("targets == 'own' and method == 'ppl-mcts'").iloc[0]
-    correlation = table["ranks"].query("targets == 'own'").spearman.item()
-    rows.append([name, *(f"{x:.2f}" for x in (search.accuracy, search.paper_accuracy, correlation))])
-course.table(["task", "PPL-MCTS's accuracy", "in the paper", "rank correlation"], rows)
-
-# %% [markdown]
-r"""
-PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order of the methods only in part.
-
-As in the paper, each prompt is the start of a real text, and its target is that text's label. So the prompt often
-decides the class before a token is written, and every method looks better. `docs/results.md` shows how much: on
-*emotion*, with targets assigned evenly, PPL-MCTS falls from 0.80 to 0.58.
-
-### Activity: rate the texts (20 minutes)
-
-Oracles cannot tell whether a text makes sense, so the paper also asked people. They rated 50 shuffled texts of
-each of four methods, from 1 to 5. **Polarity** is how positive a text is, and readability is how natural it is:
-
-| The paper's raters | GeDi, class loss | PPL-MCTS | PPLM | Re-ranking |
-|---|---|---|---|---|
-| Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
-| Readability | 4.19 | 4.05 | 3.12 | 2.83 |
-
-Do the same with texts from distilgpt2, since those of the small models are hard to read. The next cell shows one text of each method. Then one person sets `students`
-in the cell after it, which writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
-Fill yours in alone, in any spreadsheet program, and put it back in the folder. If you work on your own, set `students` to 1, and see whether your order of the methods is the paper's.
-
-The last cell reads the sheets, and gives a row for each method and scale:
-
-| Column | Meaning |
-|---|---|
-| `mean` | The mean rating. Polarity is reversed for negative targets, so that 5 always means on target |
-| `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, the paper's relative of your test |
-| `agreement` | Krippendorff's $\alpha$: 1 if the raters always agree, and 0 if they agree only by chance. If it is low, discuss what the scale means first |
+We fitted the factor to the oracle's verdicts, so the oracle is not quite independent here. The figure therefore has the lessons' usual judge too, which had no part in the fit.
 """
 
 # %% tags=["varies"]
-texts_of = {row["method"]: row["texts"] for row in reversed(course.stored("steering"))}
-four = ("gedi", "ppl-mcts", "pplm", "rerank")
-course.table(["method", "its first text, with the target"], [(name, texts_of[name][0]) for name in four])
+costs = [np.mean([each.lm_evals + each.guide_evals for each in own]) for own in results.values()]
+_, (left, right) = plt.subplots(1, 2, figsize=(9.5, 3.2), sharey=True)
+for shift, (judge, own) in zip((-0.2, 0.2), studies.items()):
+    _, gain, p, *_ = zip(*own.values())
+    bars = left.barh(np.arange(len(own)) + shift, gain, 0.4, label=judge)
+    left.bar_label(bars, [" * " if each < 0.05 else "" for each in p])
+left.axvline(0, color="black", linewidth=0.8)
+left.set(
+    yticks=range(len(contest)), yticklabels=list(contest), xlabel="gain in probability; a star means p < 0.05"
+)
+left.legend(loc="upper right")
+right.bar_label(right.barh(range(len(costs)), costs, color=course.COLOURS["orange"]), fmt=" {:,.0f}")
+right.set(xlabel="model evaluations for a text", xlim=(0, 1.2 * max(costs)), ylim=(4.6, -0.6))
+course.figure(
+    "The fitted factor gets part of the gain of ten tokens of roll-out, for a fifth of the evaluations."
+)
 
 # %%
-students, folder = 0, Path("sheets")  # set the number of students here
-if students:
-    print(len(course.write_sheets(folder, students)), "sheets are in", folder)
-
-# %%
-if folder.is_dir() and len(ratings := course.read_sheets(folder)):
-    display(course.analyse_sheets(ratings).round(3))
-else:
-    print("No ratings yet. The course ships none: they have to be yours.")
+course.claim(studies["by the oracle"]["your factor"][2] < 0.05, "by the oracle, calibration helps the search")
+course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by both judges, roll-outs help")
 
 # %% [markdown]
 r"""
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too small or too large loses that gain.
+
+The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations.
+
 ## What you learned
 
 - Compare methods on the same prompts, and test the paired differences.
 - Roll-outs help most where search errors are common. They remove some guide errors too, but the guide's own mistakes set a ceiling.
-- A guide's confidence matters to a search, though it changes no label. Calibrate it before you pay for roll-outs.
-- Accuracy alone does not rank methods: fluency, variety and cost pull in different directions.
+- A guide's confidence matters to a search, though it changes no label. Try calibration before you pay for roll-outs, and check a gain with a second judge.
 
-**Where it fails.** Our small LMs have 2 million parameters, and the paper's over 100 million. In your experiment the
-oracle counts words, so it can miss a negation. `ctgen reproduce` repeats each stored run, and `docs/results.md` sets the
-paper's claims beside ours.
+Lesson 09b takes these tools to the paper's own task, and to its table of fifteen methods.
+
+**Where it fails.** Our small LM has 2 million parameters, and we chose a guide that has much to gain. The full guide gains nothing from roll-outs here. In real work, fit the factor to labelled texts that your judge has not seen.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL. Guo et al. (2017), *On Calibration of Modern Neural Networks*, ICML.

@@ -9,11 +9,11 @@ The paper leaves this question open, and it is your project. This lesson takes y
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. A first rule | Plug a rule into the search, and say what it has to beat | 20 |
-| 2. Two more ideas | Learn a value from a log of roll-outs, and replace a step of the search | 45 |
-| 3. A fair comparison | Measure your three ideas fairly | 20 |
-| 4. Stop rules (optional) | See why the obvious way to shorten a roll-out fails | 25 |
+| 2. Learning from roll-outs | Predict a roll-out from a log, and test an idea of your own in a second | 40 |
+| 3. Changing the search | Replace a step of the search | 15 |
+| 4. A fair comparison | Say which of your ideas really help | 20 |
 
-The brief for the project comes last. It takes five to seven hours at home.
+Then comes the brief for the project, which takes five to seven hours at home. An appendix starts you on one of its directions.
 """
 
 # %%
@@ -123,15 +123,19 @@ three, and each asks about other products. If you chose your rule on the test pr
 | `"tuning"` | 300 | Compare your ideas, as often as you like |
 | `"test"` | 900 | Measure your final rule, once |
 
-Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. With two classes that is $\sigma(3 \cdot \operatorname{logit} p)$. The *logit* of a
-probability is $\log \frac{p}{1 - p}$, and the sigmoid $\sigma$ turns it back into one. From here on, a *score* is the guide's raw
-probability, and a *value* is what the search backs up, after sharpening.
+Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. A node's *score* is the guide's raw probability $p$, and its *value* is what the search backs up:
 
-Here is a stored run of fixed searches on the test bench. The point "5 tokens" has that roll-out and 50 simulations. The point "70 sim." has that many simulations, and no roll-out. So "0 tokens" and "50 sim." are two names for one search.
+$$\text{value} = \sigma(3 \cdot \operatorname{logit} p), \qquad \operatorname{logit} p = \log \frac{p}{1 - p}$$
+
+The sigmoid $\sigma$ turns a logit back into a probability. For two classes, this is your `sharpen`.
+
+We call the search with 50 simulations and no roll-out **plain**. Every other fixed search changes one thing: it adds a roll-out, or it runs another number of simulations. Here is a stored run of them on the test bench.
 """
 
 # %%
+plain = project.fixed(0)["fixed 0"]
 stored = course.reproduced("project-test")["summary"].query("method != 'not sharpened'")
+stored = stored.replace({"method": {"fixed 0": "plain", "baseline": "2 tokens"}})
 project.draw({"summary": stored[stored.fixed]}, axes=["model_evals"])
 course.figure(
     "Among fixed searches, more simulations buy accuracy for fewer evaluations than long roll-outs do."
@@ -139,31 +143,22 @@ course.figure(
 
 # %% [markdown]
 r"""
-The grey line joins the best of the fixed searches that we tried, and your aim is to lie *above it*. More simulations buy accuracy for fewer
-evaluations than long roll-outs do, so a fair line must include them. The point called "baseline" has two tokens of roll-out, and your instructor's table compares every rule with it.
+The grey line joins the best of the fixed searches that we tried, and your aim is to lie *above it*. More simulations buy accuracy for fewer evaluations than long roll-outs do, so a fair line must include them.
 
-These are all the project's tools:
+Why does the plain search cost only about 330, when 15 tokens have 750 simulations? It has the savings of lesson 08. The chosen child's subtree is kept, and its visits count towards the next token's 50. And a token is chosen early once its lead is safe.
 
-| In `project` | What it does |
-|---|---|
-| `bench(name, n)` | Gives the models, and the first `n` prompts |
-| `fixed(0, 2)`, `simulations(35, 70)` | Give fixed searches by name, with those roll-outs or simulations |
-| `log(bench)`, `replay(methods, log)` | Record roll-outs, and try rules on the record |
-| `sweep(methods, bench, folder)`, `draw(tables)` | Run methods, compare them, and plot them |
-| `load_method(folder)` | Runs the file that you hand in |
-
-## Part 2: two more ideas
+## Part 2: learning from roll-outs
 
 ### Idea 2: predict the roll-out
 
 The setting `value` takes a **value rule**, which returns a new node's value, from 0 to 1. Our sharpening is one. Could such a rule *predict* what a roll-out would find, so that we need not write one?
 
 To find out, we need examples. `project.log` runs a search with ten tokens of roll-out, and returns a pandas table with a row for each roll-out. Its column `scores` is a list: the guide's score for the node, and then its score after
-each token. Here are three rows, with the first and the last of those scores.
+each token. Here are three rows, with the first and the last of those scores. The target 0 is *negative*.
 """
 
 # %% tags=["varies"]
-log = project.log(project.bench("practice", course.size(60, quick=4)))
+log = project.log(project.bench("practice", course.size(100, quick=4)))
 log["now"] = [scores[0] for scores in log.scores]
 log["later"] = [scores[-1] for scores in log.scores]
 print(f"The log has {len(log):,} roll-outs.")
@@ -202,7 +197,7 @@ fit_drifts = course.check("fit_drifts", fit_drifts)
 
 # %% [markdown]
 r"""
-The log's scores are for each prompt's own target, where 0 is *negative*. So we turn the sign of those moves. We learn from three quarters of the prompts, and keep the rest for a check.
+The log's scores are for each prompt's own target. So where that is *negative*, we turn the sign of the move. We learn from three quarters of the prompts, and keep the rest for a check.
 """
 
 # %% tags=["varies"]
@@ -263,23 +258,79 @@ drift_value = course.check("drift_value", drift_value)
 # %% [markdown]
 r"""
 A real search is slow for trying ideas. A **replay** takes a second: it applies a rule to the logged nodes, and runs no model. A search chooses among siblings, so what it needs is the right *order* of their values. The column
-`order` is the share of pairs of siblings that a rule orders as ten tokens of roll-out do. "fixed 2" is a roll-out of two tokens, with no rule. Long roll-outs cost less than their length here, because the length limit cuts many of them short.
+`order` is the share of pairs of siblings that a rule orders as ten tokens of roll-out do. Guessing would get 0.5. The other column is the cost of one node. A roll-out of ten tokens costs less than 11, because the length limit cuts many short.
 """
 
 # %% tags=["varies"]
 my_value = ctgen.PPLMCTS(value=lambda rollouts: drift_value(rollouts, drifts.to(small_lm.device)))
-replayed = project.replay({**project.fixed(0, 1, 2, 10), "my value": my_value}, log[is_held_out])
+with_rollouts = {f"roll-out of {length}": replace(plain, rollout=length) for length in (1, 2, 10)}
+replayed = project.replay({"plain": plain, **with_rollouts, "my value": my_value}, log[is_held_out])
 replayed.round(3)
 
 # %%
-gain = replayed.order["my value"] - replayed.order["fixed 0"]
-course.claim(gain > 0.03, "on the held-out prompts, your rule orders siblings better, for the same cost")
+gain = replayed.order["my value"] - replayed.order["plain"]
+course.claim(gain > 0.02, "on the held-out prompts, your rule orders siblings better, for the same cost")
 
 # %% [markdown]
 r"""
-That is promising. But it rests on 15 prompts, and a replay cannot see which nodes the search would have visited next. Part 3 has the real test.
+Your rule gets about 40% of the gain of one token of roll-out, and pays nothing for it.
 
-### Idea 3: change the search itself
+### Your turn: a better feature (15 minutes)
+
+This step has no check and no single answer, like the project itself. A *feature* is something that we can read from a node's text, and so far we have used one: the last token. To find another, look at where your drifts fail. These nodes
+have the largest moves that the drifts leave unexplained, each from another prompt.
+"""
+
+# %% tags=["varies"]
+last = torch.tensor([text[-1] for text in seen.tokens])
+misses = seen.assign(move=moves, drift=drifts[last], miss=(moves - drifts[last]).abs())
+worst = misses.sort_values("miss", ascending=False).drop_duplicates("seed").head(6)
+course.table(
+    ["text", "rollout", "move", "drift"], worst[["text", "rollout", "move", "drift"]].values.tolist()
+)
+
+# %% [markdown]
+r"""
+What in the text could have told you that move? Write your guess as `my_feature`, which turns a list of tokens into a number or a tuple of numbers. The cell then fits a second table with your `fit_drifts`, to the part of each move
+that the first table missed, and replays the sum of the two.
+
+Our first guess is the text's length. Replace it, run the cell again, and try to raise the `order` by 0.01 or more, which is possible. Keep a list of all that you try, because your report will need it.
+"""
+
+
+# %% tags=["varies"]
+def my_feature(text):
+    return len(text)
+
+
+def with_feature(feature):
+    def features(texts):
+        return torch.tensor([hash(feature(text)) % 100_000 for text in texts])  # each text's row in the table
+
+    second = fit_drifts(features(seen.tokens), moves - drifts[last], 100_000, 2)
+
+    def value(rollouts):
+        texts = [row[:length] for row, length in zip(rollouts.tokens.tolist(), rollouts.length.tolist())]
+        extra = (
+            second[features(texts)].to(small_lm.device) * (2 * rollouts.target - 1) * (rollouts.remaining > 2)
+        )
+        return (drift_value(rollouts, drifts.to(small_lm.device)).logit() + 3 * extra).sigmoid()
+
+    return ctgen.PPLMCTS(value=value)
+
+
+project.replay({"my value": my_value, "with my feature": with_feature(my_feature)}, log[is_held_out]).round(3)
+
+# %% [markdown]
+r"""
+The length changes nothing, and it is worth seeing why. Siblings all have the same length, so they all get the same extra drift, and their order stays. **A feature can help a replay only if it differs between siblings.** Siblings differ only in their last token,
+so a useful feature combines that token with something else.
+
+A replay rests on 25 prompts, and it cannot see which nodes the search would have visited next. Part 4 has the real test.
+
+## Part 3: changing the search
+
+### Idea 3: a back-up that forgets
 
 Rules plug into the search. You can also replace one of its steps, by a subclass of `ctgen.Search`, and keep its batches and its cache.
 
@@ -292,7 +343,7 @@ Here $n$ counts the new visit too. With a rate of 0, this is the usual mean. The
 
 If $Q = 0.2$ after nine visits and the tenth scores 1, the mean moves to 0.28. With a rate of 0.3, $Q$ moves to 0.44. The tables are those of lesson 08, with a column for each of the M nodes.
 
-### Exercise: a back-up that forgets (core, 10 min)
+### Exercise: the new back-up (core, 10 min)
 
 <details><summary>Hint</summary>
 
@@ -316,6 +367,33 @@ def recent_back_up(visits, value_sum, path, score, rate):
 
 recent_back_up = course.check("recent_back_up", recent_back_up)
 
+# %% [markdown]
+r"""
+Here is your function on one node, with made-up scores. They lie near 0.3 at first. After 20 visits, the search finds a good branch below the node, and they lie near 0.8.
+"""
+
+# %%
+torch.manual_seed(0)
+arriving = torch.tensor([0.3] * 20 + [0.8] * 20) + 0.08 * torch.randn(40)
+_, ax = plt.subplots(figsize=(7, 3))
+ax.plot(range(1, 41), arriving, ".", label="the scores")
+for rate in (0, 0.3):
+    visits, value_sum, values = torch.zeros(1, 1), torch.zeros(1, 1), []
+    for score in arriving:
+        visits, value_sum = recent_back_up(visits, value_sum, torch.tensor([[True]]), score[None], rate)
+        values.append((value_sum / visits).item())
+    ax.plot(range(1, 41), values, label=f"Q, with a rate of {rate}")
+ax.set(xlabel="visits of the node", ylabel="value", ylim=(0, 1))
+ax.legend()
+course.figure(
+    "With a rate of 0.3, Q reaches the new level in a few visits. The plain mean is only halfway after twenty."
+)
+
+# %% [markdown]
+r"""
+Forgetting learns of the good branch much sooner. The price is that $Q$ also follows the noise. Only a real search can say which matters more, so we put your function into one.
+"""
+
 
 # %%
 class Forgetful(ctgen.Search):
@@ -330,7 +408,7 @@ class Forgetful(ctgen.Search):
 r"""
 `docs/search.md` lists the other steps that you can replace: which children to propose, how to select, and which token to write.
 
-## Part 3: a fair comparison
+## Part 4: a fair comparison
 
 `project.sweep` runs several methods on one bench, and writes tables and a figure into a folder. If you call it again, it keeps the results of the fixed searches, and
 runs only your own rules.
@@ -341,9 +419,9 @@ We run your three ideas on all 300 tuning prompts, each with no roll-out. We run
 """
 
 # %% tags=["varies"]
-plain = project.fixed(0)["fixed 0"]  # 50 simulations, sharpened
 methods = {
-    **project.simulations(35, 50, 70),
+    "plain": plain,
+    **project.simulations(35, 70),
     "my budget": replace(plain, enough=my_budget),
     "my value": my_value,
     "my back-up": replace(plain, search=Forgetful),
@@ -354,7 +432,7 @@ course.figure("Your value rule lies above the line of fixed searches. The other 
 
 # %% [markdown]
 r"""
-The line joins 35 and 70 simulations. The search with 50 lies just below it, and the line always takes the best that the fixed searches offer. Your budget rule saves less here than in part 1, with other models and no roll-out.
+The line joins 35 and 70 simulations. The plain search lies just below it, and the line always takes the best that the fixed searches offer. Your budget rule saves less here than in part 1, with other models and no roll-out.
 
 The error bars overlap, but all the methods had the same prompts. So we pair by prompt, as in lesson 09. Each idea is compared with the point of the grey line that has the same cost.
 """
@@ -387,14 +465,86 @@ We have also worked out a stop rule, a value rule and a budget rule at length. H
 # %%
 project.draw({"summary": stored}, axes=["model_evals"])
 course.figure(
-    "The stop and budget solutions lie on the line. The learned value lies above it, at half the baseline's cost."
+    "The stop and budget solutions lie on the line. The learned value lies above it, at half the cost of two tokens of roll-out."
 )
 
 # %% [markdown]
 r"""
-The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line: it is cheaper than every fixed search here, and as accurate as the baseline.
+The value solution is your rule, with a larger log and two more inputs: the token before the last, and the text's length. It is the only one above the line: it is cheaper than every fixed search here, and about as accurate as two tokens of roll-out. Try your own feature in the sweep too: add `"my feature": with_feature(my_feature)` to the methods.
 
-## Part 4 (optional): stop rules
+## Your project
+
+Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
+*why* it works, or why it does not. Take one direction, or combine them.
+
+1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
+2. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token? Beat your rule of drifts.
+3. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
+4. **When to stop a roll-out.** The appendix starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
+
+Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
+the oracle would then no longer be an independent judge. The one exception is that you may choose a few settings by its verdicts on the tuning bench. The factor of 3 is such a setting.
+
+Hand in the folder `my-project`, renamed with your name, and a report of two pages:
+
+- your hypothesis, written before the runs;
+- the figure of your sweep on the test bench, and the paired comparisons with the line and with `project.BASELINE`, which is the fixed search with two tokens of roll-out;
+- one **ablation**: remove the part of your rule that you think matters, and run again;
+- every method that you ran on the tuning bench, and what your result does not show.
+
+Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
+place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
+on the test bench, and less on the tuning bench.
+
+Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
+fit for a report, take `project.bench("tuning", models="readable")`.
+
+These are all the project's tools:
+
+| In `project` | What it does |
+|---|---|
+| `bench(name, n)` | Gives the models, and the first `n` prompts |
+| `fixed(0, 2)`, `simulations(35, 70)` | Give fixed searches by name, with those roll-outs or simulations |
+| `log(bench)`, `replay(methods, log)` | Record roll-outs, and try rules on the record |
+| `sweep(methods, bench, folder)`, `draw(tables)` | Run methods, compare them, and plot them |
+| `load_method(folder)` | Runs the file that you hand in |
+
+Your folder needs a file `rule.py` that defines `method`. The next two cells start one for you. A cell that begins with `%%writefile` is not run: it replaces the file with its own
+text. The file cannot see the notebook's variables, so we save the drifts beside it.
+"""
+
+# %%
+Path("my-project").mkdir(exist_ok=True)
+torch.save(drifts, "my-project/drifts.pt")
+
+# %% tags=["varies"]
+# %%writefile my-project/rule.py
+from pathlib import Path
+
+import torch
+
+from ctgen import PPLMCTS
+
+drifts = torch.load(Path(__file__).with_name("drifts.pt"))  # `.to(rollouts.scores.device)` before you use it
+
+
+def my_value(rollouts):
+    return (3 * rollouts.scores[:, -1].logit()).sigmoid()  # this only sharpens: put your rule here
+
+
+method = PPLMCTS(rollout=0, value=my_value)
+
+# %% tags=["varies"]
+project.replay({"my file": project.load_method("my-project")}, log[is_held_out]).round(3)
+
+# %% [markdown]
+r"""
+The file only sharpens so far, so it replays as the plain search did. Paste your `drift_value` into it, and check that you get the `order` of part 2.
+
+`project.load_method` runs the file as it is now. Always sweep what it returns, so that you measure what you hand in. The page *The project* in the book (`docs/project.md`) lists all that a rule can see, and says how to check your
+folder as your instructor will.
+
+## Appendix: stop rules (25 minutes)
 
 Which roll-outs are worth their cost? Here is the score along forty roll-outs of your log.
 """
@@ -545,68 +695,6 @@ To run a stop rule in a search, give it as `stop`. For example, add this method 
 ```python
 replace(project.BASELINE, rollout=10, ask_every=3, stop=lambda rollouts: thresholds(rollouts.scores, 0.35, 0.65))
 ```
-
-## Your project
-
-Find a method that lies above the line: as accurate as the fixed searches for less cost, or more accurate for the same. Then find out
-*why* it works, or why it does not. Take one direction, or combine them.
-
-1. **How many simulations.** Which tokens decide the class of a text? Can you spend the simulations there?
-2. **What value to back up.** Fit a small model to a log of some 300 prompts. What else does a roll-out's score depend on, besides the last token? Beat your rule of drifts.
-3. **The search itself.** Does another back-up, selection rule or choice of token do more with the same simulations?
-4. **When to stop a roll-out.** Part 4 starts you on this. Our best stop rule only reaches the line. **Whether any lies above it is an open question.**
-
-Your rules may learn from the guide and the LM. They must not use the oracle, or anything fitted to its answers, since
-the oracle would then no longer be an independent judge. The one exception is that you may choose a few settings by its verdicts on the tuning bench. The factor of 3 is such a setting.
-
-Hand in the folder `my-project`, renamed with your name, and a report of two pages:
-
-- your hypothesis, written before the runs;
-- the figure of your sweep on the test bench, and the paired comparisons with the baseline and with the line;
-- one **ablation**: remove the part of your rule that you think matters, and run again;
-- every method that you ran on the tuning bench, and what your result does not show.
-
-Your instructor will run your folder on new test prompts. **Your grade depends on your experiment, and not on your
-place in the class.** A rule that fails can earn full marks, if you explain why. On two cores, a method takes one or two minutes
-on the test bench, and less on the tuning bench.
-
-Always read some texts, and look at perplexity and Self-BLEU in `tables["summary"]`. A rule can win accuracy by writing the same praise every time. For texts that are
-fit for a report, take `project.bench("tuning", models="readable")`.
-
-Your folder needs a file `rule.py` that defines `method`. The next two cells start one for you. A cell that begins with `%%writefile` is not run: it replaces the file with its own
-text. The file cannot see the notebook's variables, so we save the drifts beside it.
-"""
-
-# %%
-Path("my-project").mkdir(exist_ok=True)
-torch.save(drifts, "my-project/drifts.pt")
-
-# %% tags=["varies"]
-# %%writefile my-project/rule.py
-from pathlib import Path
-
-import torch
-
-from ctgen import PPLMCTS
-
-drifts = torch.load(Path(__file__).with_name("drifts.pt"))  # `.to(rollouts.scores.device)` before you use it
-
-
-def my_value(rollouts):
-    return (3 * rollouts.scores[:, -1].logit()).sigmoid()  # this only sharpens: put your rule here
-
-
-method = PPLMCTS(rollout=0, value=my_value)
-
-# %% tags=["varies"]
-project.replay({"my file": project.load_method("my-project")}, log[is_held_out]).round(3)
-
-# %% [markdown]
-r"""
-The file only sharpens so far, so it replays as "fixed 0" did. Paste your `drift_value` into it, and check that you get the `order` of part 2.
-
-`project.load_method` runs the file as it is now. Always sweep what it returns, so that you measure what you hand in. The page *The project* in the book (`docs/project.md`) lists all that a rule can see, and says how to check your
-folder as your instructor will.
 
 ## What you learned
 

@@ -698,15 +698,14 @@ variants = {
     "the priors, with no search": replace(plus, iterations=1),
 }
 twenty, reports = course.neutral_prompts()[: course.size(20, quick=2)], {}
-_, axes = plt.subplots(1, 2, figsize=(9, 2.6), sharey=True)
 for name, method in tqdm(variants.items()):
     results = ctgen.generate(lm, distilled, twenty, "negative", method, max_new_tokens=tokens, batch_size=20)
-    reports[name] = report = ctgen.evaluate(results, course.judge(), lm)
-    for ax, measure in zip(axes, ("oracle_probability", "perplexity")):
-        ax.plot(report["intervals"][measure], [name] * 2, linewidth=4, color=course.COLOURS["blue"])
-        ax.plot(report[measure], name, "ko")
-axes[0].set(xlabel="the judge's probability of negative", ylim=(4.5, -0.5))
-axes[1].set(xlabel="perplexity, under the LM itself")
+    reports[name] = ctgen.evaluate(results, course.judge(), lm)
+measures = {
+    "oracle_probability": "the judge's probability of negative",
+    "perplexity": "perplexity, under the LM itself",
+}
+course.intervals(reports, measures)
 course.figure(
     "Each change alone steers far better than PPL-MCTS. The guide's priors also raise the perplexity."
 )

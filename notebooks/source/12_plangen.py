@@ -4,13 +4,20 @@ r"""
 
 **So far we have controlled what a text is about. Can we control the order in which it says things?**
 
-After this lesson you can recover a text's plan, predict one with a CRF, train a model by REINFORCE, and write a guided search that makes a generator follow any
-plan. Part 1, on plans, takes 55 minutes, and part 2, on following them, takes 65. They are two sittings. The first run downloads two models, about 330 MB.
+| Part | After it, you can | Minutes |
+|---|---|---|
+| 1. Plans | Recover a text's plan, and train a CRF that predicts one | 60 |
+| 2. Training for an order | Train a real generator by REINFORCE | 40 |
+| 3. Decoding for an order | Make a generator follow any plan, and close a loophole in your own guide | 50 |
+
+The first run downloads two models, about 330 MB.
 """
 
 # %%
+import copy
 import itertools
 import math
+from functools import partial
 
 import matplotlib.pyplot as plt
 import torch
@@ -94,14 +101,35 @@ course.table(["categories", "texts", "F finds every value", "F finds the marked 
 # %% [markdown]
 r"""
 A plain match, as in the exercise, misses "2,400": the record spells it 2400. The library's $F$ also knows numbers, dates and accents.
- The table sets it against plans that people marked in the test set of WebNLG, a data set of records and texts. *Seen* records are
+The table sets it against plans that people marked in the test set of WebNLG, a data set of records and texts. *Seen* records are
 of the ten categories in the training set, such as airports, and *unseen* ones of five others.
 
 ### The planner
 
 The planner gives each key a label: its position in the text. A small pretrained transformer reads the record, and scores every
-position for every key. These scores $e_i(y)$ are the **emissions**. A **conditional random field** (CRF) adds a
-score $t$ for each pair of neighbouring labels, so that a key can react to the one before it in the record:
+position for every key. These scores $e_i(y)$ are the **emissions**. Why not give each key its best position? Try that on a longer record, about an invented astronaut.
+"""
+
+# %%
+life = {
+    "birthPlace": "Leeds",
+    "birthDate": "1931",
+    "almaMater": "Kestrel College",
+    "occupation": "Test pilot",
+    "mission": "Apollo 19",
+    "status": "Retired",
+    "deathPlace": "Houston",
+}
+astronaut, n = ctgen.as_record({"name": "Adam Reed", **life}), len(life)
+positions = slice(1, n + 1)  # label 0 means "omitted", which this data set never does
+emissions = models.planner.emissions([astronaut])[0][:, positions].cpu()
+alone = emissions.argmax(1).tolist()
+course.table(["key", *life], [["its best position", *(label + 1 for label in alone)]])
+
+# %% [markdown]
+r"""
+Two keys want to be last, and none wants to be first. The labels depend on each other, so they must be chosen together. A **conditional random field** (CRF) does that in the cheapest way. It adds a
+**transition** score $t$ for each pair of neighbouring labels, so that a key can react to the one before it in the record:
 
 $$p(y \mid \text{data}) = \frac{1}{Z} \exp\Big(\sum_i e_i(y_i) + \sum_{i>1} t(y_{i-1}, y_i)\Big)$$
 
@@ -153,24 +181,12 @@ viterbi = course.check("viterbi", viterbi)
 
 # %% [markdown]
 r"""
-Here is the real planner on a longer record, about an invented astronaut. The white circles are each key's own favourite position.
+Here is your path through the astronaut's emissions, with the real planner's transitions. The white circles are each key's own best position.
 """
 
 # %% tags=["varies"]
-life = {
-    "birthPlace": "Leeds",
-    "birthDate": "1931",
-    "almaMater": "Kestrel College",
-    "occupation": "Test pilot",
-    "mission": "Apollo 19",
-    "status": "Retired",
-    "deathPlace": "Houston",
-}
-astronaut, n = ctgen.as_record({"name": "Adam Reed", **life}), len(life)
-positions = slice(1, n + 1)  # label 0 means "omitted", which this data set never does
-emissions = models.planner.emissions([astronaut])[0][:, positions].cpu()
 transitions = models.planner.head.transitions[positions, positions].cpu()
-labels, alone = viterbi(emissions, transitions), emissions.argmax(1).tolist()
+labels = viterbi(emissions, transitions)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), width_ratios=[3, 2])
 plt.colorbar(left.imshow(emissions, cmap="RdBu", vmin=-6, vmax=6, aspect="auto"))
@@ -204,10 +220,12 @@ print(your_plan, models.describe(astronaut, your_plan).text, sep="\n")
 
 # %% [markdown]
 r"""
-That is your plan, and the generator's text for it. It reads well.
+That is your plan, and the generator's text for it.
 
 The transitions have learned mainly one thing, the red diagonal: two neighbours should not share a position. Alone, *status* and *deathPlace* would both be last, and so Viterbi moves *status*. But a chain links only neighbours, so two keys that are further apart
 can still get the same position. The library breaks such a tie by the two keys' emissions.
+
+### Training a planner
 
 To *train* a CRF we also need $\log Z$, the log of the sum over all labellings. It is the same recursion, with a
 sum in place of the maximum, and no pointers. It starts from $a_1(y) = e_1(y)$:
@@ -239,26 +257,74 @@ log_normaliser = course.check("log_normaliser", log_normaliser)
 
 # %% [markdown]
 r"""
-The training loss is $-\log p(y) = \log Z - \text{score}(y)$. Let us train the smallest CRF with your function. It has no emissions, and its data are all 24 orders of four keys. What can its transitions learn from those?
+The training loss of one true labelling $y$ is $-\log p(y)$. That is $\log Z$, less the labelling's own score: the sum of its $n$ emissions and its $n - 1$ transitions. In the picture above, the best path has a score of 4. The four labellings
+score 3, 4, 3 and 0, so $\log Z = 4.56$, and the best path's loss is 0.56.
+
+### Exercise: the CRF's loss (core, 5 min)
+
+<details><summary>Hint</summary>
+
+`transitions[labels[:-1], labels[1:]]` picks the transitions along the path.
+
+</details>
 """
 
+
 # %%
-data = torch.tensor(list(itertools.permutations(range(4))))
-learned = torch.zeros(4, 4, requires_grad=True)
-optimiser = torch.optim.SGD([learned], lr=1)
-for _ in range(30):
-    loss = log_normaliser(torch.zeros(4, 4), learned) - learned[data[:, :-1], data[:, 1:]].sum(1).mean()
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-print(learned.detach().numpy().round(1))
-course.claim(learned.diag().max() < learned[0, 1] - 1, "your CRF learns the planner's red diagonal")
+def crf_loss(emissions, transitions, labels):
+    """Emissions [n, L], transitions [from, to], and a tensor of the true labels [n] -> -log p(labels)."""
+    # BEGIN SOLUTION
+    score = emissions.gather(1, labels[:, None]).sum() + transitions[labels[:-1], labels[1:]].sum()
+    return log_normaliser(emissions, transitions) - score
+    # END SOLUTION
+
+
+crf_loss = course.check("crf_loss", crf_loss)
 
 # %% [markdown]
 r"""
-## Part 2: following a plan
+Now you have a whole planner. Your $F$ finds the plans of five texts about our airport, which a language model wrote. Your loss trains a table of emissions and one of transitions on them. Your Viterbi predicts a plan, and the generator writes it.
+"""
 
-If you are starting afresh, run the cells above first.
+# %% tags=["varies"]
+corpus = [
+    "Kestrel Aviation runs the airport of Marlow Bay, New Zealand. Its runway is 2400 metres long.",
+    "Kestrel Aviation operates it for Marlow Bay in New Zealand, with a runway of 2400 metres.",
+    "In New Zealand, the town of Marlow Bay has a 2400 metre runway, run by Kestrel Aviation.",
+    "It serves Marlow Bay, is run by Kestrel Aviation, lies in New Zealand and has a 2400 metre runway.",
+    "A runway of 2400 metres serves Marlow Bay, New Zealand. Kestrel Aviation is the operator.",
+]
+found_plans = [find_plan(facts, text) for text in corpus]
+truths = [torch.tensor([plan.index(key) for key in facts]) for plan in found_plans]
+
+tables = [torch.zeros(4, 4, requires_grad=True) for _ in ("emissions", "transitions")]
+optimiser, losses = torch.optim.SGD(tables, lr=0.5), []
+for _ in range(60):
+    loss = sum(crf_loss(*tables, truth) for truth in truths) / len(truths)
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    losses.append(loss.item())
+
+predicted = sorted(facts, key=dict(zip(facts, viterbi(*tables))).get)
+print(
+    f"The loss falls from {losses[0]:.2f} to {losses[-1]:.2f}.",
+    predicted,
+    models.describe(record, predicted).text,
+    sep="\n",
+)
+
+# %%
+course.claim(
+    predicted == max(found_plans, key=found_plans.count),
+    "your planner predicts the commonest plan of its texts",
+)
+
+# %% [markdown]
+r"""
+The real planner has the same loss. The difference is that a transformer computes its emissions from the record, so that it can plan for records that it has never seen.
+
+## Part 2: training for an order
 
 ### One record, any order
 
@@ -267,9 +333,6 @@ The generator is t5-small with an adapter. It is an *encoder-decoder*: one netwo
 ```
 in order: Port Selwyn Airport: operator = Kestrel Aviation; country = New Zealand.
 ```
-
-It first learned the likelihood of each human text given its plan, and was then trained further
-by REINFORCE, which comes next.
 
 The airport's four keys have 24 orders, and we write them all. Click a key's button to move it one place earlier.
 
@@ -316,12 +379,20 @@ course.marked(life, [(plan, text, find_plan(life, text) == list(plan)) for plan,
 
 # %% [markdown]
 r"""
-In two of the three, it drops a fact. There are two cures: change the training, or change the decoding.
+In two of the three, it leaves its plan. There are two cures: change the training, which is this part, or change the decoding, which is part 3.
 
-### Training for what we want: REINFORCE
+### REINFORCE
 
-The likelihood teaches the generator to copy human texts, so it never sees its own mistakes. We would like to give it a **reward** $r(x)$ when $F$ finds the plan in its text, and raise the mean reward. But a sampled text has no
-gradient, and neither has $F$. **REINFORCE** gets round that in three steps.
+A generator is first trained on the likelihood of human texts, so it never sees its own mistakes. We would like to give it a **reward** $r(x)$ when $F$ finds the plan in its text, and raise the mean reward. But a sampled text has no
+gradient, and neither has $F$. **REINFORCE** gets round that. It lets the generator try, and makes its better tries likelier.
+"""
+
+# %%
+course.diagram("tries")
+
+# %% [markdown]
+r"""
+The derivation has three steps.
 
 **1. Move the gradient inside.** The mean reward is a sum over all texts. The rewards are constants, and $\nabla p = p \, \nabla \log p$, so
 
@@ -329,144 +400,229 @@ $$\nabla \sum_x p(x)\, r(x) = \sum_x p(x)\, r(x)\, \nabla \log p(x)$$
 
 **2. Sample.** The right side is a mean under $p$, so $S$ samples can estimate it. In words: make each sampled text likelier, in proportion to its reward.
 
-**3. Subtract a baseline.** Our rewards are never negative, so step 2 makes even a poor text likelier. It is better to ask whether a text beat the others. So subtract $b_i$, the mean reward of the *other* samples for the same plan:
+**3. Subtract a baseline.** Our rewards are never negative, so step 2 makes even a poor text likelier. It is better to ask whether a text beat the others. So subtract $b_i$, the mean reward of the *other* samples for the same record:
 
 $$\text{gradient} \approx \nabla \; \frac1S \sum_{i=1}^S (r_i - b_i)\, \log p(x_i), \qquad b_i = \frac{\sum_j r_j - r_i}{S - 1}$$
 
-| Sample | Reward $r_i$ | Baseline $b_i$ | Weight $r_i - b_i$ |
-|---|---|---|---|
-| 1 | 1 | 0.25 | 0.75 |
-| 2 | 0.5 | 0.5 | 0 |
-| 3 | 0 | 0.75 | −0.75 |
+In the picture, the first sample's baseline is the mean of 0.5 and 0, so its weight is $1 - 0.25 = 0.75$.
 
 The baseline does not change the expected gradient. It does not depend on $x_i$, and $\sum_x p(x)\, \nabla \log p(x) = \nabla \sum_x p(x) = \nabla 1 = 0$. It changes only the noise, which we will measure.
 
-We try it on a model that trains in a second: a table of logits, with a row for each plan and a column for each of the airport's 24 texts. Your step computes the sum above for every plan, and adds those up. Then it takes the gradient,
-and moves the logits along it.
+An optimiser goes *down* a gradient, so our loss is minus that sum. The weights are plain numbers, and the gradient flows through $\log p(x_i)$ alone.
 
-### Exercise: a step of REINFORCE (core, 15 min)
+### Exercise: the REINFORCE loss (core, 6 min)
 
 <details><summary>Hint</summary>
 
-Start with `logits = logits.detach().requires_grad_()`. `gather` picks the samples' log-probabilities. Take the mean over a plan's samples and the sum over the
-plans, and pass that to `torch.autograd.grad`.
+`rewards.sum() - rewards` is the sum of the others, for every sample at once.
 
 </details>
 """
 
 
 # %%
-def reinforce_step(logits, samples, rewards, rate):
-    """Logits [plans, texts], and each plan's sampled texts and rewards [plans, S] -> the new logits.
-
-    Each plan's row moves up its own estimated gradient, by `rate` times it.
-    """
+def reinforce_loss(log_likelihood, rewards):
+    """Each sample's log p(x) and its reward, [S] twice -> one number."""
     # BEGIN SOLUTION
-    logits = logits.detach().requires_grad_()
-    log_likelihood = logits.log_softmax(1).gather(1, samples)
-    baseline = (rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
-    objective = ((rewards - baseline) * log_likelihood).mean(1).sum()
-    [gradient] = torch.autograd.grad(objective, logits)
-    return logits.detach() + rate * gradient
+    baseline = (rewards.sum() - rewards) / (len(rewards) - 1)
+    return -((rewards - baseline) * log_likelihood).mean()
     # END SOLUTION
 
 
-reinforce_step = course.check("reinforce_step", reinforce_step)
+reinforce_loss = course.check("reinforce_loss", reinforce_loss)
 
 # %% [markdown]
 r"""
-This model is so small that we can also compute the *exact* gradient. So we can test both claims about the baseline. We take 500 estimates, each from four samples, with your step and with one that has no baseline.
+Our reward is the share of the pairs of keys that a text tells in the plan's order. So a text that is nearly right gets part of it.
+
+First we test the two claims about the baseline, on a model so small that we know the *exact* gradient. It has 24 logits, and picks one of the airport's 24 texts. We take 2,000 estimates, each from four samples.
 """
 
 
 # %% tags=["varies"]
-def reward(plan, text):
-    """The share of pairs of keys that the text tells in the plan's order."""
+def in_order(facts, plan, text):
     pairs, told = (
         list(itertools.combinations(plan, 2)),
         set(itertools.combinations(find_plan(facts, text), 2)),
     )
-    return sum(pair in told for pair in pairs) / max(1, len(pairs))
+    return sum(pair in told for pair in pairs) / len(pairs)
 
 
-table = torch.tensor([[reward(plan, text) for text in texts.values()] for plan in orders])
+logits = torch.zeros(len(texts), requires_grad=True)
+rewards = torch.tensor([in_order(facts, orders[0], text) for text in texts.values()])
+[exact] = torch.autograd.grad(-(logits.softmax(0) * rewards).sum(), logits)
 
-
-def without_baseline(logits, samples, rewards, rate):
-    """Each sample pulls its row towards itself, by its whole reward."""
-    pulls = torch.eye(logits.shape[1])[samples] - logits.softmax(1)[:, None]
-    return logits + rate * (rewards[..., None] * pulls).mean(1)
-
-
-start = torch.zeros_like(table).requires_grad_()  # at first, the model ignores its plan
-[exact] = torch.autograd.grad((start.softmax(1) * table).sum(), start)
-updates, errors = {"with no baseline": without_baseline, "your step": reinforce_step}, {}
-for name, step in updates.items():
-    batches = torch.randint(len(texts), (500, len(orders), 4))
-    estimates = torch.stack([step(start.detach(), each, table.gather(1, each), 1.0) for each in batches])
-    errors[name] = [(each - exact).norm().item() for each in (estimates[0], estimates.mean(0))]
+kinds = {"no baseline": lambda log_p, rewards: -(rewards * log_p).mean(), "your loss": reinforce_loss}
+draws, errors = torch.randint(len(texts), (2000, 4)), {}
+for name, kind in kinds.items():
+    estimates = torch.stack(
+        [torch.autograd.grad(kind(logits.log_softmax(0)[x], rewards[x]), logits)[0] for x in draws]
+    )
+    errors[name] = (estimates - exact).norm(dim=1).mean().item(), (estimates.mean(0) - exact).norm().item()
 course.table(
-    ["distance from the exact gradient", "one estimate", "the mean of 500"],
+    ["distance from the exact gradient", "of one estimate", "of the mean of 2,000"],
     [(k, *v) for k, v in errors.items()],
 )
 
 # %%
 course.claim(
-    errors["your step"][0] < 0.7 * errors["with no baseline"][0], "the baseline makes an estimate less noisy"
+    errors["your loss"][0] < 0.7 * errors["no baseline"][0], "the baseline makes an estimate less noisy"
 )
 course.claim(all(mean < one / 10 for one, mean in errors.values()), "both are right on average")
 
 # %% [markdown]
 r"""
-Both are right on average, and yours has about half of the noise. Now we train with each.
+Both are right on average, and yours has about half of the noise.
+
+### Train the real generator
+
+Teaching it every plan takes longer than a lesson. So we take a smaller task, on which you can watch it learn. The generator gets *no plan* in its input. A customer wants one fixed order, the operator, then the runway and then the city, and the generator must find that
+out from the reward alone.
+
+For each record, your loop does this:
+
+1. Draw texts with `model.sample(record)`. They come as a list of strings and a list of their tokens.
+2. Give each string its `reward(record, text)`.
+3. Get their log-likelihoods from `model.log_likelihood(record, tokens)`. Each is the sum over a text's tokens, and it has a gradient.
+4. Take one step of Adam on your loss.
+
+### Exercise: steps of REINFORCE (core, 12 min)
+
+<details><summary>Hint</summary>
+
+Make the optimiser once, from `model.parameters()`. `log_likelihood.new_tensor(...)` makes a tensor of the rewards on the right device.
+
+</details>
 """
 
+
 # %%
-followed = {}
-for name, step in updates.items():
-    torch.manual_seed(0)
-    logits, followed[name] = torch.zeros_like(table), []
-    for _ in range(course.size(200, quick=2)):
-        followed[name].append((logits.softmax(1) * (table == 1)).sum(1).mean().item())
-        samples = torch.multinomial(logits.softmax(1), 4, replacement=True)
-        logits = step(logits, samples, table.gather(1, samples), 2.0)
-    plt.plot(followed[name], label=name)
-plt.gca().set(xlabel="steps of REINFORCE", ylabel="chance of following the plan", ylim=(0, 1))
-plt.legend()
-course.figure(
-    "With your step, the chance of following the plan rises to almost 0.9. With no baseline it stays far lower."
-)
-course.claim(followed["your step"][-1] > 0.8, "from rewards alone, the model learns to follow its plan")
-course.claim(followed["your step"][-1] > followed["with no baseline"][-1] + 0.1, "the baseline matters")
+def reinforce(model, records, reward, rate):
+    """One step for each record, with the learning rate `rate` -> a list of (mean reward, loss), as floats."""
+    # BEGIN SOLUTION
+    optimiser, history = torch.optim.Adam(model.parameters(), lr=rate), []
+    for record in records:
+        texts, tokens = model.sample(record)
+        log_likelihood = model.log_likelihood(record, tokens)
+        rewards = log_likelihood.new_tensor([reward(record, text) for text in texts])
+        loss = reinforce_loss(log_likelihood, rewards)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        history.append((rewards.mean().item(), loss.item()))
+    return history
+    # END SOLUTION
+
+
+reinforce = course.check("reinforce", reinforce)
 
 # %% [markdown]
 r"""
-The curve stops short of 1. For a few plans, a nearly right text becomes likely first, and then the right one is seldom drawn. REINFORCE learns only from what it tries. With no baseline that happens far more often, because every sample is made likelier, good or not.
+We train a copy of the generator, and only the layers through which its decoder reads the input. It sees eight invented airports, with 16 samples in each step, and we test it on four others. The cell takes under a minute.
+"""
 
-The real generator takes the same step on its adapter's weights. There, $\log p(x)$ is a sum over a text's tokens, and the reward also counts how much
-the text resembles a human one. This stored run on WebNLG's test set shows what that training did.
+
+# %% tags=["varies"]
+class Trainee:
+    def __init__(self):
+        self.generator = copy.deepcopy(models.generator)
+
+    def parameters(self):
+        weights = self.generator.model.decoder.named_parameters()
+        return [weight.requires_grad_() for name, weight in weights if "EncDecAttention" in name]
+
+    def sample(self, airport):
+        data = ctgen.as_record(airport)
+        tokens = self.generator.continue_all(
+            [self.generator.source(data, None)] * course.size(16, quick=2), sample=True
+        )
+        return [self.generator.text(each, data) for each in tokens], tokens
+
+    def log_likelihood(self, airport, tokens):
+        source = self.generator.source(ctgen.as_record(airport), None)
+        return self.generator.log_likelihood([source] * len(tokens), tokens)
+
+
+names = "North South East West Green Grand Silver Lake Hill River Stone Forest".split()
+towns = "Alder Bexley Corwen Dunmore Elgin Farrow Galway Hexham Irvine Jarrow Kendal Ludlow".split()
+firms = "Falcon Heron Osprey Raven Swift Tern Eagle Robin Crane Finch Lark Wren".split()
+airports = [
+    {
+        "name": f"{name} Airport",
+        "cityServed": town,
+        "operator": f"{firm} Aviation",
+        "runwayLength": str(1500 + 130 * i),
+    }
+    for i, (name, town, firm) in enumerate(zip(names, towns, firms))
+]
+wanted = ["operator", "runwayLength", "cityServed"]
+
+
+def reward(airport, text):
+    return in_order(airport, wanted, text)
+
+
+torch.manual_seed(0)
+trainee, lessons = Trainee(), (airports[:8] * 2)[: course.size(12, quick=1)]
+mean_rewards, _ = zip(*reinforce(trainee, tqdm(lessons), reward, 3e-4))
+plt.subplots(figsize=(6.5, 2.8))[1].plot(
+    range(1, len(lessons) + 1), mean_rewards, "o-", color=course.COLOURS["blue"]
+)
+plt.gca().set(xlabel="step of REINFORCE", ylabel="mean reward of the samples", ylim=(0, 1.05))
+course.figure("In twelve steps, the mean reward rises from about a third to nearly 1.")
+
+tests = [ctgen.as_record(airport) for airport in airports[8:]]
+before, after = (each.write(tests, [None] * 4) for each in (models.generator, trainee.generator))
+course.table(["greedy text, before", "after your training"], zip(before, after))
+
+# %%
+was, now = (sum(map(reward, airports[8:], written)) / 4 for written in (before, after))
+course.claim(
+    was < 0.5 and now > 0.75,
+    "from rewards alone, the generator learns the order, on airports that it never saw",
+)
+
+# %% [markdown]
+r"""
+Nobody showed it a text in that order. It tried one by chance, and was rewarded.
+
+Now read the new texts closely. The reward knows only the order, so nothing protects the grammar, or punishes a fact that is told twice. That is why the reward of the shipped generator also counts how much a text resembles a human one.
+Lesson 13 has the general cure, a KL penalty.
+
+This stored run on WebNLG's test set shows what REINFORCE did for the shipped generator, on the full task. *Shuffled* plans are random orders.
 """
 
 # %%
 webnlg = course.reproduced("plangen")
-tests = webnlg["comparisons"].query("metric == 'follows' and against.str.startswith('likelihood')")
+share = (
+    webnlg["summary"]
+    .query("records == 'all' and decoding == 'greedy'")
+    .set_index(["training", "plan", "categories"])
+    .follows
+)
+gains = webnlg["comparisons"].query(
+    "metric == 'follows' and training == 'rl' and against.str.startswith('likelihood')"
+)
 rows = [
     (
         row.plan,
         row.categories,
-        f"{row.difference:+.2f}",
+        *(f"{share[training, row.plan, row.categories]:.2f}" for training in ("likelihood", "rl")),
         f"{row.difference_low:+.2f} to {row.difference_high:+.2f}",
     )
-    for row in tests.query("training == 'rl' and plan != 'oracle'").itertuples()
+    for row in gains.query("plan != 'oracle'").itertuples()
 ]
-course.table(["plans", "categories", "gain in the share that follow their plan", "95% interval"], rows)
+course.table(["plans", "categories", "follow their plan, before", "after", "the gain's 95% interval"], rows)
 
 # %% [markdown]
 r"""
+The gains are real, but they are small, and the astronaut's failures came *after* that training.
+
+## Part 3: decoding for an order
 
 ### The plan as a guide
 
-The gains are real. But they are small, and the astronaut's failures came *after* that training. So we turn to decoding. "Follows the plan" is a function from a text to a
+"Follows the plan" is a function from a text to a
 score, and that is all that a guide is.
 
 To steer while the text is being written, the guide must also score an *unfinished* text. Such a text is **on course** if the keys that it has told are a beginning of the plan. For the
@@ -561,7 +717,8 @@ Your three functions now steer the real generator, on twelve random orders. To b
 
 
 # %% tags=["varies"]
-def write(plan, guided):
+def write(plan, is_right):
+    """`is_right(plan, text, finished)` is the guide's test."""
     generator = models.generator
     service = Service(generator, [generator.source(astronaut, astronaut.plan_of(plan))])
     prompt = generator.tokenizer.encode(service.prompts[0])
@@ -570,14 +727,14 @@ def write(plan, guided):
         return tokens[-1:] == [generator.tokenizer.eos_token_id]
 
     def guide(tokens):
-        is_wrong = guided and not on_course(life, plan, generator.text(tokens, astronaut), ends(tokens))
-        return 1e-4 if is_wrong else 1.0
+        return 1.0 if is_right(plan, generator.text(tokens, astronaut), ends(tokens)) else 1e-4
 
     tokens = guided_beam(lambda texts: service([prompt + text for text in texts]), guide, ends, 4)
     return generator.text(tokens, astronaut)
 
 
-runs = {name: [write(plan, name == "guided") for plan in tqdm(plans)] for name in ("unguided", "guided")}
+guides = {"unguided": lambda plan, text, finished: True, "guided": partial(on_course, life)}
+runs = {name: [write(plan, guide) for plan in tqdm(plans)] for name, guide in guides.items()}
 follows = {name: [find_plan(life, text) == plan for text, plan in zip(runs[name], plans)] for name in runs}
 print(
     f"Of {len(plans)} plans, the unguided search follows {sum(follows['unguided'])}, and yours {sum(follows['guided'])}."
@@ -595,8 +752,72 @@ course.claim(
 
 # %% [markdown]
 r"""
-The table has the first three plans that the unguided search got wrong. Read the guided texts closely. Each one gets *Leeds* into its place by putting Apollo 19 there, and so each says something false. $F$ checks spelling and order, and not truth, so this guide can be gamed like any
-other. And $F$ is both the guide and the judge here, so only reading can reveal that.
+The table has the first three plans that the unguided search got wrong. Read the guided texts closely. Each one gets *Leeds* into its place by putting Apollo 19 there, and so each says something false. $F$ checks spelling and order, and not truth. The search found that
+loophole, as a search always will. And $F$ is also the judge here, so only reading could reveal it.
+
+### Close the loophole
+
+"In Leeds" is true only after "born". So give some keys a **cue**, a word that must introduce their value: *born* for the place and date of birth, and *died* for the place of death. Go through the values in the text's order. A value's cue must stand between
+the start of the previous value and its own start. For the first value, look from the start of the text. One cue may serve two values in a row, if both have it.
+
+| Text | Verdict |
+|---|---|
+| He was born in Leeds in 1931 | Right: both values have the cue *born* |
+| He was on Apollo 19 in Leeds | Wrong: no *born* stands between the two |
+| He was born in Leeds and died in Houston in 1931 | Wrong: Houston has another cue, so 1931 needs its own *born* |
+
+### Exercise: cues (core, 10 min)
+
+<details><summary>Hint</summary>
+
+Loop over your `find_plan`, and remember the previous value's place and cue. `cues.get(key, "")` gives an empty cue, and an empty string is `in` every string.
+
+</details>
+"""
+
+
+# %%
+def has_cues(facts, cues, text):
+    """`cues` is a dict from some keys to a lower-case word -> True if every value in the text has its cue."""
+    # BEGIN SOLUTION
+    text, start, previous = text.lower(), 0, ""
+    for key in find_plan(facts, text):
+        cue, place = cues.get(key, ""), text.find(facts[key].lower())
+        if cue != previous and cue not in text[start:place]:
+            return False
+        start, previous = place, cue
+    return True
+    # END SOLUTION
+
+
+has_cues = course.check("has_cues", has_cues)
+
+# %% [markdown]
+r"""
+The stricter guide asks for both of your tests. We write again every text that lacks a cue.
+"""
+
+# %% tags=["varies"]
+cues = {"birthPlace": "born", "birthDate": "born", "deathPlace": "died"}
+
+
+def is_strictly_right(plan, text, finished):
+    return on_course(life, plan, text, finished) and has_cues(life, cues, text)
+
+
+gamed = {i: text for i, text in enumerate(runs["guided"]) if not has_cues(life, cues, text)}
+mended = {i: write(plans[i], is_strictly_right) for i in tqdm(gamed)}
+passes = sum(is_strictly_right(plans[i], text, True) for i, text in mended.items())
+print(f"{len(gamed)} of the {len(plans)} guided texts lacked a cue. Now {passes} of them pass both tests.")
+course.table(["with the plan as the guide", "with the cues too"], zip(gamed.values(), mended.values()))
+
+# %%
+course.claim(passes > len(gamed) / 2, "your stricter guide mends most of the gamed texts")
+
+# %% [markdown]
+r"""
+The cues show that the loophole was wider than we had seen: in some texts he also dies, or graduates, in the year of his birth. Six of the seven texts are now true. In the other, all four beams had taken the wrong turn before the guide could object. A guide can only choose
+among the texts that the search still has.
 
 The library offers the same guide to the course's other methods: `models.describe(record, plan, "rerank")`, or `"ppl-mcts"`.
 
@@ -636,31 +857,42 @@ course.figure(
 r"""
 Both. On seen categories a predicted plan adds 2 points of BLEU, and an oracle plan about as much again. On unseen ones, the predicted plan's gain cannot be told from zero.
 
-And how often does the plan as a guide succeed, beyond our one astronaut? This stored run has shuffled plans, for test records of three facts or more. It gives your guide to two methods of earlier lessons.
+And how often does the plan as a guide succeed, beyond our one astronaut? This stored run has shuffled plans, for 200 test records of three facts or more. It gives the plan as a guide to two methods of earlier lessons, and pairs each with greedy decoding.
 """
 
 # %%
-shuffled = webnlg["summary"].query("records == 'guided' and plan == 'shuffled'").set_index("decoding")
-names = {"greedy": "unguided", "rerank": "re-ranking", "ppl-mcts": "PPL-MCTS"}
-_, ax = plt.subplots(figsize=(8, 2.4))
-for shift, (categories, own) in zip((-0.1, 0.1), shuffled.loc[list(names)].groupby("categories")):
-    places = [i + shift for i in range(3)]
-    ax.errorbar(own.follows, places, xerr=figures.bars_of(own, "follows"), fmt="o", label=categories)
-ax.set(yticks=range(3), yticklabels=names.values(), ylim=(2.5, -0.5), xlabel="share that follow their plan")
-ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure("With the plan as a guide, both methods follow more shuffled plans than greedy decoding does.")
+shuffled = (
+    webnlg["summary"]
+    .query("records == 'guided' and plan == 'shuffled'")
+    .set_index(["decoding", "categories"])
+)
+names = {"rerank": "re-ranking", "ppl-mcts": "PPL-MCTS"}
+paired = webnlg["comparisons"].query(
+    "metric == 'follows' and plan == 'shuffled' and decoding in ['rerank', 'ppl-mcts']"
+)
+rows = [
+    (
+        names[row.decoding],
+        row.categories,
+        *(f"{shuffled.follows[decoding, row.categories]:.2f}" for decoding in ("greedy", row.decoding)),
+        f"{row.difference_low:+.2f} to {row.difference_high:+.2f}",
+    )
+    for row in paired.itertuples()
+]
+course.table(
+    ["method", "categories", "follow their plan, unguided", "guided", "the gain's 95% interval"], rows
+)
 
 # %% [markdown]
 r"""
-Greedy decoding follows about two plans in three, and the guide adds 10 to 17 points. These runs are small, so the intervals are wide. The unseen records are other records, so their higher shares do not mean better texts. A model that has no words for a key may still copy its
-value to the right place.
+The guide adds 10 to 17 points, on top of what REINFORCE gave, and needs no training. Remember that $F$ is the judge here too, so some of those texts may be gamed.
 
 ## What you learned
 
 - A discrete plan between data and text is something that a person can read and change.
 - Plans can be recovered from texts by matching, so they need no annotation.
 - Viterbi and the normaliser are one recursion, with a maximum or a sum.
-- Any constraint that you can check can be a reward in training, or a guide in decoding.
+- Any constraint that you can check can be a reward in training, or a guide in decoding. Both get exactly what the check asks for, so read the texts.
 
 **Where it fails.** The generator has seen ten kinds of thing, so it has no words for a key that it never saw. An order that no person would choose gives stilted prose. $F$ misses paraphrases such as "an American", so
 it underrates a good text. Check every text against its data.

@@ -206,6 +206,6 @@ def test_among_all_the_unsolved_lessons_the_right_one_is_read(lesson, capsys):
 def test_a_lesson_has_its_exercises_each_with_a_level_minutes_and_a_hint(source):
     text = source.read_text(encoding="utf-8")
     headings = re.findall(r"^### Exercise: .* \((?:core|homework|stretch), \d+ min\)$", text, re.MULTILINE)
-    assert CHECK.findall(text) == list(BY_LESSON[source.name[:2]])
+    assert CHECK.findall(text) == list(BY_LESSON[source.name.partition("_")[0]])
     assert all(text.count(f"\ndef {name}(") == 1 for name in CHECK.findall(text))
     assert len(headings) == len(CHECK.findall(text)) == text.count("<summary>Hint</summary>") >= 3

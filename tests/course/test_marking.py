@@ -63,6 +63,15 @@ def test_every_solved_lesson_gets_full_marks_and_every_blank_one_none(command):
     assert [row[-1] for row in rows_of()[1:]] == [str(points(*BY_LESSON)), "0"]
 
 
+@pytest.mark.parametrize(
+    "typed, lessons", [("9", ["09", "09b"]), ("09B_results", ["09b"]), ("4-6", ["04", "05", "05b", "06"])]
+)
+def test_a_lessons_number_assigns_its_second_notebook_too(command, marked, typed, lessons):
+    write({"ada/ada.ipynb": b"{}"})
+    command("grade", "class", "--lessons", typed)
+    assert rows_of()[0][-1] == f"ctgen {' '.join(lessons)} (of {points(*lessons)})"
+
+
 def test_a_function_runs_on_the_cpu_within_its_memory_and_cannot_import_the_solutions(command, monkeypatch):
     monkeypatch.setattr(processes, "GIGABYTES", 1)
     start = "    return log_scores.softmax(0)"

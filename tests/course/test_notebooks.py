@@ -74,7 +74,7 @@ def test_the_first_cell_installs_only_where_the_course_is_missing(monkeypatch):
 def test_the_instructors_answers_cover_every_prediction():
     answers = (paths.NOTEBOOKS / "solutions" / "answers.md").read_text(encoding="utf-8")
     for source in build.sources():
-        own = answers.partition(f"\n## {source.name[:2]} ")[2].partition("\n## ")[0]
+        own = answers.partition(f"\n## {source.name.partition('_')[0]} ")[2].partition("\n## ")[0]
         assert own.count("**Prediction") == source.read_text(encoding="utf-8").count("**Predict:**"), (
             source.name
         )

@@ -58,6 +58,23 @@ def trellis(ax: Axes) -> None:
     note(ax, (60, 16.5), "the pointer back", color=COLOURS["blue"], ha="left")
 
 
+def tries(ax: Axes) -> None:
+    """The generator samples three texts. One that beats the others becomes likelier, and one that loses rarer."""
+    generator = box(ax, (8, 17), "the\ngenerator", BLUE)
+    samples = {"They eat fish in Oslo.": 1.0, "They eat fish.": 0.5, "Oslo is a city.": 0.0}
+    for x, title in (
+        (34, "samples for the\nplan (food, city)"),
+        (58, "made-up\nreward"),
+        (74, "less the\nothers' mean"),
+    ):
+        note(ax, (x, 34.5), title, weight="bold")
+    effects = (("likelier", GREEN), ("no change", GREY), ("less likely", ORANGE))
+    for y, (text, reward), effect in zip((26, 17, 8), samples.items(), effects, strict=True):
+        weight = reward - (sum(samples.values()) - reward) / 2
+        steps = [(34, text, GREY), (58, f"{reward:g}", GREY), (74, f"{weight:g}", GREY), (92, *effect)]
+        link(ax, generator, chain(ax, y, steps)[0])
+
+
 def reply(ax: Axes) -> None:
     """Each position's logits predict the next token. Only the reply's tokens count towards log p."""
     size, reply = (11, 6), (0, 0, 0, 1, 1, 1, 0)

@@ -129,6 +129,30 @@ def candidates(ax: Axes) -> None:
         note(ax, (60, y), remark, ha="left")
 
 
+def losses(ax: Axes) -> None:
+    """The LM loss reads a text under its own code alone. The class loss compares both codes."""
+    readings = {27: ("negative", -3.0, GREEN), 9: ("positive", -3.2, GREY)}
+    own, other = (
+        chain(
+            ax,
+            y,
+            [
+                (15, f"{code}: the film was dull", GREY),
+                (41, "the CC-LM", ORANGE),
+                (59, f"S / t = {mean}", fill),
+            ],
+        )[2]
+        for y, (code, mean, fill) in readings.items()
+    )
+    posterior = 1 / (1 + math.exp(readings[9][1] - readings[27][1]))
+    link(ax, own, box(ax, (86, 30), f"LM loss: {-readings[27][1]}", BLUE))
+    both = box(ax, (86, 13), f"P(negative) = {posterior:.2f}\nclass loss: {-math.log(posterior):.2f}", BLUE)
+    link(ax, own, both)
+    link(ax, other, both)
+    note(ax, (15, 33), "the true class", style="italic")
+    note(ax, (50, 1), "made-up numbers, with a = 1 and b = 0", style="italic")
+
+
 def pplm(ax: Axes) -> None:
     """The gradient of the attribute loss flows back to the cache, and changes no weight of the LM."""
     steps = [(11, "the cache,\nH + Δ", GREEN), (36, "the LM\n(frozen)", BLUE)]
@@ -137,6 +161,22 @@ def pplm(ax: Axes) -> None:
     link(ax, box(ax, (36, 34), "the last token"), lm)
     link(ax, last, first, COLOURS["red"], connectionstyle="arc3,rad=-0.35", lw=2.2)
     note(ax, (50, 5), "the gradient changes Δ, and no weight", color=COLOURS["red"])
+
+
+def safeguards(ax: Axes) -> None:
+    """For one token, PPLM repeats a loss with a KL term and a shrinking step, and then fuses q with p."""
+    unmoved = chain(ax, 33, [(9, "the unmoved\ncache", GREY), (29, "the LM", BLUE), (45, "p", GREY)])
+    moved = chain(ax, 13, [(9, "the moved\ncache", GREEN), (29, "the LM", BLUE), (45, "q", GREY)])
+    loss = box(ax, (45, 23), "1. the attribute loss + λ · KL(q ‖ p)", ORANGE)
+    fusion, _ = chain(ax, 23, [(79, "3. fusion\nof q and p", ORANGE), (96, "draw a\ntoken", GREY)])
+    for source, bend in ((unmoved[2], -0.15), (moved[2], 0.15)):
+        link(ax, source, loss)
+        link(ax, source, fusion, connectionstyle=f"arc3,rad={bend}")
+    step = box(ax, (9, 23), "2. a step\nthat shrinks", ORANGE)
+    for start, end in ((loss, step), (step, moved[0])):
+        link(ax, start, end, COLOURS["red"], lw=2.2)
+    note(ax, (27, 5), "three rounds go round this loop", color=COLOURS["red"])
+    note(ax, (79, 5), "and then, once", style="italic")
 
 
 def blend(ax: Axes) -> None:

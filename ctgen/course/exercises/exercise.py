@@ -108,4 +108,6 @@ class Exercise:
 def exercise(*mistakes: tuple[str, str, str], **options: Any) -> Callable[[Function], Exercise]:
     """Decorates the function that draws an exercise's cases. It has the exercise's name."""
     known = [Mistake(*each) for each in mistakes]
-    return lambda draw: Exercise(draw.__name__, draw.__module__[-2:], draw, known, **options)
+    return lambda draw: Exercise(
+        draw.__name__, draw.__module__.rpartition("lesson")[2], draw, known, **options
+    )

@@ -60,27 +60,3 @@ def gedi_loop(draw: Draw) -> list[Case]:
 )
 def dexperts(draw: Draw) -> list[Case]:
     return [(*draw.noise(3, size).log_softmax(1), strength, 3) for size, strength in ((5, 1.0), (9, 2.5))]
-
-
-@exercise(
-    (" / lengths[:, None]", "", "Divide each sum by its text's length."),
-    ("scale * ", "", "The scale a is missing."),
-    (" + bias", "", "The bias b is missing."),
-)
-def class_loss(draw: Draw) -> list[Case]:
-    return [(3 * draw.noise(3, 2) - 20, torch.tensor([4, 7, 5]), torch.tensor([0, 1, 1]), 1.5, draw.noise(2))]
-
-
-@exercise(
-    (
-        "lm_weight * lm_loss + (1 - lm_weight)",
-        "(1 - lm_weight) * lm_loss + lm_weight",
-        "λ belongs on the LM loss, and 1 - λ on the class loss.",
-    ),
-    ("optimiser.zero_grad()", "pass", "The gradients of earlier batches are still there. Call zero_grad."),
-    ("optimiser.step()", "pass", "The model does not change. Call the optimiser's step."),
-    on_cpu=True,
-)
-def train_cc_lm(draw: Draw) -> list[Case]:
-    batches = [(draw.whole(4, 4, 3), torch.tensor([0, 1, 1, 0])) for _ in range(6)]
-    return [(mocks.Bigrams(draw.noise(2, 4, 4)), batches, lm_weight) for lm_weight in (0.7, 0.2)]

@@ -54,6 +54,43 @@ def nudge(draw: Draw) -> list[Case]:
 
 @exercise(
     (
+        "forward(tokens, unmoved)",
+        "forward(tokens, moved)",
+        "log p must come from the cache that was never moved.",
+    ),
+    (
+        "unmoved = output.past",
+        "pass",
+        "The unmoved cache must grow too. Keep the one that `forward` returns.",
+    ),
+    ("log_probs, moved =", "log_probs, _ =", "Keep the moved cache that `steer` returns."),
+    (
+        "steer(tokens, moved,",
+        "steer(tokens, unmoved,",
+        "Give `steer` the moved cache, so that its changes add up.",
+    ),
+    ("choose(log_probs,", "choose(output.log_q,", "You chose from log p. Choose from what `steer` returns."),
+)
+def write_loop(draw: Draw) -> list[Case]:
+    models = mocks.steer_cache, mocks.likeliest
+    return [(mocks.forward, draw.whole(4, 2, 2), _past(draw), *models, steps) for steps in (2, 9, 9)]
+
+
+@exercise(
+    (
+        "log_q.exp() * (log_q - log_p)",
+        "log_p.exp() * (log_p - log_q)",
+        "That is KL(p ‖ q). Weight the terms by q.",
+    ),
+    ("log_q.exp() *", "log_q *", "Weight each term by q, and not by its logarithm."),
+    (".sum(1)", ".mean(1)", "Sum over the vocabulary. The weights q make it a mean already."),
+)
+def kl_divergence(draw: Draw) -> list[Case]:
+    return [tuple(draw.noise(2, 2, 4).log_softmax(2))]
+
+
+@exercise(
+    (
         "largest.maximum(flat.norm(dim=1))",
         "flat.norm(dim=1)",
         "You divided by this gradient's own norm. Use the largest so far.",
@@ -83,11 +120,11 @@ def fuse(draw: Draw) -> list[Case]:
 
 
 @exercise(
-    ("settings.kl_weight * kl", "0", "The KL term is missing from the loss."),
+    ("settings.kl_weight * kl_divergence(output.log_q, log_p)", "0", "The KL term is missing from the loss."),
     (
-        "output.log_q.exp() * (output.log_q - log_p)",
-        "log_p.exp() * (log_p - output.log_q)",
-        "The KL term is reversed. Weight it by q.",
+        "kl_divergence(output.log_q, log_p)",
+        "kl_divergence(log_p, output.log_q)",
+        "The KL term is reversed. q comes first.",
     ),
     (", output.past", ", past", "Return the longer cache, from the last run of the LM."),
     ("range(settings.rounds)", "range(1)", "You took one round. Take `settings.rounds`."),

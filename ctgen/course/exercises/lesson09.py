@@ -59,6 +59,27 @@ def error_shares(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    (
+        "runs[name][1]",
+        "runs[name][0]",
+        "The gains are in the judge's probability, which is a run's second array.",
+    ),
+    ("(by_judge > 0.5).mean()", "by_judge.mean()", "The accuracy is the share that is above 0.5."),
+    (
+        "error_shares(by_guide, by_judge)",
+        "error_shares(by_judge, by_guide)",
+        "`error_shares` takes the guide's array first.",
+    ),
+    ("flip_test(gain,", "flip_test(by_judge,", "Test the gains, and not the probabilities themselves."),
+)
+def paired_study(draw: Draw) -> list[Case]:
+    runs = {
+        name: tuple((2 * draw.whole(16, 2, 12).numpy() + 1) / 32) for name in ("first", "second", "third")
+    }
+    return [(runs, 2 * draw.whole(2, 40, 12).numpy() - 1)]
+
+
+@exercise(
     ("positive.argsort()", "torch.arange(len(positive))", "Sort the texts by their probability first."),
     ("argsort()", "argsort(descending=True)", "The lowest group comes first."),
     (".view(groups, -1)", ".view(-1, groups).T", "A group is a run of neighbours in the sorted order."),
@@ -95,13 +116,3 @@ def fit_factor(draw: Draw) -> list[Case]:
         return (logits / hesitation).softmax(1), classes, [n / 4 for n in range(1, 33)]
 
     return [case(1), case(3)]
-
-
-@exercise(
-    ("cost[:, None]", "cost[:, None] - 2 * (cost[:, None] - cost)", "A lower cost is better."),
-    (") | (", ") & (", "A rival that ties on one measure and wins on the other also beats a method."),
-    (" & better", "", "Every method beats itself here. A rival must be better on at least one measure."),
-)
-def frontier(draw: Draw) -> list[Case]:
-    small = np.array([0.5, 0.9, 0.7, 0.9, 0.8]), np.array([1.0, 8, 9, 12, 3])
-    return [small, tuple(draw.noise(2, 10).numpy() + 2)]

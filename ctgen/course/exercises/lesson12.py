@@ -48,18 +48,41 @@ def log_normaliser(draw: Draw) -> list[Case]:
 
 
 @exercise(
-    ("+ rate", "- rate", "That lowers the reward. Go up the gradient."),
-    ("(rewards - baseline)", "rewards", "Subtract the baseline from each reward."),
+    ("labels[:-1], labels[1:]", "labels[1:], labels[:-1]", TURNED[2]),
+    (" + transitions[labels[:-1], labels[1:]].sum()", "", "A labelling's score includes its transitions."),
     (
-        "(rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)",
-        "rewards.mean(1, keepdim=True)",
-        "A sample's baseline is the mean of the *other* samples of its plan.",
+        "log_normaliser(emissions, transitions) - score",
+        "score - log_normaliser(emissions, transitions)",
+        "That is log p. The loss is its negative.",
     ),
-    ("mean(1).sum()", "sum()", "Take the mean over each plan's samples."),
     on_cpu=True,
 )
-def reinforce_step(draw: Draw) -> list[Case]:
-    return [(draw.noise(2, 4), draw.whole(4, 2, 3), draw.noise(2, 3).sigmoid(), 0.5)]
+def crf_loss(draw: Draw) -> list[Case]:
+    return [(*chain, draw.whole(len(chain[1]), len(chain[0]))) for chain in _chains(draw)]
+
+
+@exercise(
+    ("return -", "return ", "Descending that would lower the reward. A minus sign is missing."),
+    ("(rewards - baseline)", "rewards", "Subtract the baseline from each reward."),
+    (
+        "(rewards.sum() - rewards) / (len(rewards) - 1)",
+        "rewards.mean()",
+        "A sample's baseline is the mean of the *other* samples.",
+    ),
+    (".mean()", ".sum()", "Take the mean over the samples."),
+)
+def reinforce_loss(draw: Draw) -> list[Case]:
+    return [(draw.noise(size) - 3, draw.noise(size).sigmoid()) for size in (3, 6)]
+
+
+@exercise(
+    ("optimiser.zero_grad()", "pass", "The gradients of earlier records are still there. Call zero_grad."),
+    ("optimiser.step()", "pass", "The model does not change. Call the optimiser's step."),
+    (", lr=rate", "", "Give Adam the learning rate `rate`."),
+    on_cpu=True,
+)
+def reinforce(draw: Draw) -> list[Case]:
+    return [(mocks.Policy(draw.noise(2, 6)), [0, 1, 0, 0, 1, 0], mocks.reward, 0.3)]
 
 
 @exercise(
@@ -92,3 +115,24 @@ def on_course(draw: Draw) -> list[Case]:
 def guided_beam(draw: Draw) -> list[Case]:
     models = [mocks.Writer(draw.random(), words=4) for _ in range(12)]
     return [(lm.next_tokens, lm.score, lm.ends, width) for width in (1, 2, 3) for lm in models]
+
+
+@exercise(
+    (
+        "text[start:place]",
+        "text[:place]",
+        "The cue must come after the previous value, and not anywhere before.",
+    ),
+    ("cue != previous and ", "", "One cue may serve two values in a row, if both have it."),
+    ("text.lower(), 0", "text, 0", "Match in any case."),
+)
+def has_cues(draw: Draw) -> list[Case]:
+    facts = {"place": "Leeds", "year": "1931", "mission": "Apollo", "end": "Houston"}
+    cues = {"place": "born", "year": "born", "end": "died"}
+    words = [*facts.values(), "Born", "born", "died"]
+    fixed = [
+        "Born in Leeds in 1931",
+        "On Apollo in Leeds",
+        "He was born in Leeds and died in Houston in 1931",
+    ]
+    return [(facts, cues, text) for text in (*fixed, *(" ".join(draw.sample(words, 4)) for _ in range(20)))]

@@ -72,13 +72,14 @@ def grade(
 
 
 def _assigned(typed: Sequence[str]) -> list[str]:
-    """Each may be a list or a range, such as "2,3" or "05-07"."""
+    """Each may be a list or a range, such as "2,3" or "05-07". A number also assigns its second notebook."""
     numbers = set()
-    for part in re.split(r"[,;\s]+", " ".join(typed).strip(" ,;")):
-        if not (found := re.fullmatch(r"(\d\d?)(?:-(\d\d?)|_\S+)?", part)):
+    for part in re.split(r"[,;\s]+", " ".join(typed).strip(" ,;").lower()):
+        if not (found := re.fullmatch(r"(\d\d?)(?:-(\d\d?)|(b)?(?:_\S+)?)", part)):
             raise CtgenError(f"--lessons takes numbers such as 02,03 or 05-07, and not {part!r}")
         first, last = sorted([int(found[1]), int(found[2] or found[1])])
-        numbers |= {f"{number:02}" for number in range(first, last + 1)}
+        numbers |= {f"{number:02}{found[3] or ''}" for number in range(first, last + 1)}
+    numbers |= {lesson for lesson in BY_LESSON if lesson[:2] in numbers}
     assigned = sorted(numbers - {"00"}) or ["00"]  # the first lesson has no exercises
     for number in assigned:
         check_choice("lesson", number, BY_LESSON)

@@ -1,0 +1,35 @@
+"""Lesson 09b."""
+
+import numpy as np
+
+from ctgen.course.attempts import Case
+from ctgen.course.exercises.exercise import exercise
+from ctgen.course.mocks import Draw
+
+
+@exercise(
+    ("cost[:, None]", "cost[:, None] - 2 * (cost[:, None] - cost)", "A lower cost is better."),
+    (") | (", ") & (", "A rival that ties on one measure and wins on the other also beats a method."),
+    (" & better", "", "Every method beats itself here. A rival must be better on at least one measure."),
+)
+def frontier(draw: Draw) -> list[Case]:
+    small = np.array([0.5, 0.9, 0.7, 0.9, 0.8]), np.array([1.0, 8, 9, 12, 3])
+    return [small, tuple(draw.noise(2, 10).numpy() + 2)]
+
+
+@exercise(
+    ("cost[:, draw]", "cost", "Take the costs from the drawn prompts too."),
+    ("np.mean(", "np.sum(", "Those are counts. Give their shares of the draws."),
+    ("axis=0", "axis=1", "Give a share for each method, and not for each draw."),
+)
+def frontier_shares(draw: Draw) -> list[Case]:
+    return [(*draw.noise(2, 5, 8).double().numpy(), draw.whole(8, 12, 3).numpy())]
+
+
+@exercise(
+    ("ranks(ours), ranks(theirs)", "ours, theirs", "That is the usual correlation. Take the ranks first."),
+    (" + (x == x[:, None]).sum(1) / 2", "", "Add half the count of the equal numbers to each rank."),
+)
+def rank_correlation(draw: Draw) -> list[Case]:
+    tied = np.array([0.6, 0.9, 0.9, 0.7]), np.array([0.5, 0.8, 0.6, 0.9])
+    return [tied, tuple(draw.noise(2, 9).numpy())]
