@@ -67,7 +67,7 @@ def bars(labels: Sequence[str], series: Mapping[str, Any], ax: Axes | None = Non
 
 
 def intervals(reports: Mapping[str, Any], measures: Mapping[str, str]) -> None:
-    """A row for each report of `ctgen.evaluate`, and a panel for each measure, under the label given for it."""
+    """A row for each report of `ctgen.evaluate`, and a panel for each measure, with its label."""
     _, axes = plt.subplots(
         1, len(measures), figsize=(9, 0.9 + 0.35 * len(reports)), sharey=True, squeeze=False
     )

@@ -114,7 +114,7 @@ Always read the texts, too. The judge is a model as well, and an unguided text c
 ## How hard to steer
 
 The guide pulls the LM away from the words that it would have chosen, and a *weight* says how hard. To see its effect alone, we leave out the search, and only multiply the two models' numbers, as in the first picture. That is
-FUDGE, the method of lesson 02. The picture has a weight of 1, and a weight of 20 multiplies by the guide's number twenty times.
+FUDGE, the method of lesson 02. The picture has a weight of 1, and a weight of 20 raises the guide's number to the power 20.
 
 **Predict:** what goes wrong with a very large weight?
 """

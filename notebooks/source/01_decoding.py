@@ -5,7 +5,7 @@ r"""
 **A language model gives a probability for every next token. Who turns that into a text?**
 
 After this lesson you can write temperature, nucleus sampling and beam search, and say what a key/value cache
-saves. Every method of the course is a change to one of these. At the end you write a whole decoding loop
+saves. Most methods of the course are a change to one of these. At the end you write a whole decoding loop
 for a transformers model. The lesson takes about 75 minutes.
 
 Each exercise is a function with a gap. Fill the gap and run the cell: the last line checks your answer. If it
@@ -190,7 +190,7 @@ At a low temperature the text is safe, and it tends to repeat itself. At a high 
 
 ## The repetition penalty
 
-Steering methods often choose tokens greedily, so they meet the first problem. Most add a **repetition penalty** $\theta$, which lowers the logit of every token that the text already has:
+Steering methods often choose tokens greedily, so they tend to repeat themselves. Most add a **repetition penalty** $\theta$, which lowers the logit of every token that the text already has:
 
 $$z_v \leftarrow z_v / \theta \quad \text{if } z_v > 0, \qquad z_v \leftarrow z_v \cdot \theta \quad \text{otherwise}$$
 
@@ -296,7 +296,7 @@ Notice how alike the four beams are. Some differ only in a last space or new lin
 ## The cache
 
 `sample` hands the whole text to the model at every step, so $T$ tokens cost $1 + 2 + \dots + T$ tokens of
-work. Almost all of that is repeated. An *attention layer* is where a token looks at the earlier ones. There, position $t$ makes three vectors of width $d$. Its *query* says what it is looking for. Its *key* says what it has to offer, and its *value* is what it
+work. Almost all of that is repeated. An *attention layer* is where a token looks at the earlier ones. There, position $t$ makes three vectors of width $d$, each by a learned linear map of its own state. Its *query* says what it is looking for. Its *key* says what it has to offer, and its *value* is what it
 hands over when another token's query matches that key. Its output is a weighted mean of the values *up to* $t$:
 
 $$\text{out}_t = \sum_{s \le t} w_s \, \text{value}_s, \qquad w = \operatorname{softmax}_s \frac{\text{query}_t \cdot \text{key}_s}{\sqrt d}$$
@@ -445,7 +445,7 @@ print(f"{len(cache.layers)} layers, each with keys and values of shape {list(cac
 
 # %% [markdown]
 r"""
-With the cache, a step takes the same time at any length. It is not 200 times as fast for 200 tokens, because every pass has a fixed cost: all the weights must be read, even for one token.
+With the cache, a step takes nearly the same time at all these lengths. It is not 200 times as fast for 200 tokens, because every pass has a fixed cost: all the weights must be read, even for one token.
 
 The price is memory. That shape is [texts, heads, positions, width]: each layer does your `cached_step` twelve times side by side, once in each *head*. Lesson 06 steers the model by changing these numbers.
 

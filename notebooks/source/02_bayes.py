@@ -162,7 +162,7 @@ finished texts that begin with it, each weighted by its probability:
 
 $$P(c \mid x_{\le t}) = \frac{\sum_{x \text{ begins with } x_{\le t}} p(x)\, p_D(c \mid x)}{p(x_{\le t})}$$
 
-For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score. Keep the three letters apart: $p$ comes from the LM, $p_D$ is the guide's score *now*, and $P$ is the value, which looks ahead.
+For "fine" that is $(0.18 \times 0.6 + 0.12 \times 0.05) / 0.3 = 0.38$, well below its score. Keep the three letters apart: $p$ is a probability of tokens or texts, $p_D$ is the guide's score *now*, and $P$ is the value, which looks ahead.
 
 ### Exercise: the value (core, 8 min)
 

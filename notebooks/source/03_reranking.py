@@ -433,7 +433,7 @@ course.claim(
 r"""
 At α = 0, accuracy is exactly 0.5: both targets get the same text, and it is right for one of them.
 
-The right panel says which α to use. It is the corner, from 0.98 to 0.99. That has nearly the accuracy of α = 1, at little more than half of its perplexity. Likely is not the same as good, though: the likeliest texts above repeat themselves, and lesson 04 returns to that. At α = 1, the guide prefers a clumsy text with a score of 0.999 to a
+The right panel says which α to use. It is the corner, from 0.98 to 0.99. That has nearly the accuracy of α = 1, at little more than half of its perplexity. At α = 1, the guide prefers a clumsy text with a score of 0.999 to a
 fluent one with 0.998. A little of the LM settles such near ties.
 
 ## Why so late?
@@ -476,7 +476,7 @@ course.table(header, [(*spreads, break_even(*spreads))])
 
 # %% [markdown]
 r"""
-That estimate lies in the steep part of your curve. The film classifier above is far more confident, so its logs spread further, and its α comes sooner.
+That estimate lies in the steep part of your curve. A more confident guide would spread its logs further, and so its α would come sooner.
 
 ### Optional: longer texts
 

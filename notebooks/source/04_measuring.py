@@ -405,7 +405,7 @@ r"""
 ## What you learned
 
 - Accuracy, perplexity and Self-BLEU each have a cheat that wins them, so they are read together.
-- Judges must be separate from guides, targets must be balanced, and a difference needs a paired interval.
+- Judges must be separate from guides, targets must be balanced, and pairing gives a difference its narrowest interval.
 
 **Where it fails.** An oracle is a model too, and is sometimes wrong. It was never taught to reject a list of
 adjectives, which is why the shouter fools it. And none of these numbers can tell

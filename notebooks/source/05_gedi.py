@@ -187,7 +187,7 @@ So GeDi also filters. Go down the candidates from the best posterior, and keep t
 $\rho = 0.2$ of the weighted distribution. This is the nucleus of lesson 01, sorted by one quantity and summed
 by another.
 
-One exception follows. A candidate whose posterior reaches the threshold $\tau = 0.8$ is safely on target, and stays in any case.
+One exception follows. A candidate whose posterior reaches the threshold $\tau = 0.8$ is safely on target, and stays in any case. (This $\tau$ is not lesson 01's temperature.)
 
 | candidate | posterior | weighted probability | held before it | stays? |
 |---|---|---|---|---|
@@ -267,7 +267,7 @@ that number already. It gets the models as one object:
 | `choose(probs, text)` | The best token, as an int, after a repetition penalty |
 | `ends(text)` | Whether the text is finished |
 
-At each step, take the target's row of your posterior. Weight the LM with it, filter with $\rho = 0.2$ and $\tau = 0.8$, and choose.
+At each step, $t$ is `len(text)`, with the prompt. Take the target's row of your posterior. Weight the LM with it, filter with $\rho = 0.2$ and $\tau = 0.8$, and choose.
 
 ### Exercise: GeDi (core, 12 min)
 
@@ -306,8 +306,8 @@ That loop is the method, and `ctgen.GeDi` adds only a cache and a batch. We run 
 
 # %% tags=["varies"]
 def choose(probs, text):
-    """GeDi's repetition penalty is lesson 01's, but it divides once for *each* earlier use of a token."""
-    scores = probs.log() - probs.max().log() + 10  # the best token gets 10
+    """GeDi's own repetition penalty. It is milder than lesson 01's, but grows with each use of a token."""
+    scores = probs.log() - probs.max().log() + 10  # the best token gets 10, so one use costs it 1.7 nats
     uses = torch.tensor(text, device=probs.device).bincount(minlength=len(probs))
     return int((scores / 1.2**uses).where(scores > 0, scores).argmax())
 
@@ -339,7 +339,7 @@ course.claim(judged[list(yours)].min() > judged["unguided"] + 0.3, "the judge fi
 # %% [markdown]
 r"""
 Both are on target. But at $\omega = 30$ the guide outweighs this small LM, so a token that pleases it is taken even where it does not
-fit. That gives "fun and fun". We will measure the difference shortly.
+fit. With GeDi's mild repetition penalty, that gives "fun and fun". We will measure the difference shortly.
 
 ### Why not let the CC-LM write?
 
@@ -381,13 +381,13 @@ $$d(v) = \log p_\text{expert}(v \mid x) - \log p_\text{anti}(v \mid x), \qquad q
 A word that is as likely for both gains nothing. If "awful" is 20 times as likely for the expert, then $d = 3$ nats. At $\kappa = 2$ it
 gains 6 nats, which is a factor of 400.
 
-GeDi uses the same $d(v)$, but passes it through the posterior. The figure shows what each method adds to a token's log-probability, compared with a neutral token. The curves of GeDi come from your `next_posterior`.
+GeDi uses the same $d(v)$, but passes it through the posterior. The figure shows what each method adds to a token's log-probability, compared with a neutral token, when the text so far is neutral too. The curves of GeDi come from your `next_posterior`.
 """
 
 # %%
 d = torch.linspace(-4, 4, 81)
 _, ax = plt.subplots(figsize=(7, 3.4))
-ax.plot(d, 2 * d, "--", color="black", label="DExperts, κ = 2, at any length")
+ax.plot(d, d, "--", color="black", label="DExperts, κ = 1, at any length")
 for length, colour in {4: "blue", 15: "green", 60: "orange"}.items():
     push = 30 * next_posterior(torch.zeros(2), torch.stack([d, 0 * d]), length, 1.2, torch.zeros(2))[0]
     ax.plot(d, push - push[40], color=course.COLOURS[colour], label=f"GeDi, ω = 30, after {length} tokens")
@@ -478,9 +478,10 @@ method is greedy, with the same repetition penalty. The cell takes about a minut
 """
 
 # %% tags=["varies"]
+things = ["film", "hotel", "album", "camera", "novel", "meal", "phone", "show", "car", "song"]
 neutral = [start for start in course.neutral_prompts() if len(lm.encode(start)) == 5]
 many = [start for start in neutral[: course.size(14, quick=1)] for _ in range(2)]
-for thing in "film hotel album camera novel meal phone show car song".split()[: course.size(10, quick=1)]:
+for thing in things[: course.size(10, quick=1)]:
     many += [f"This truly wonderful {thing} is", f"This truly dreadful {thing} is"]
 aims = ["negative", "positive"] * (len(many) // 2)
 
@@ -500,7 +501,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-For both GeDi and DExperts, the strong setting buys little accuracy and costs much fluency. So the real contest is between the two gentle settings. Their intervals overlap, but they had the same prompts, and so we can pair them.
+For both GeDi and DExperts, the strong setting buys little accuracy and costs much fluency. So the real contest is between the two gentle settings. They had the same prompts, so we can pair them.
 """
 
 # %% tags=["varies"]
@@ -508,7 +509,7 @@ paired = ctgen.evaluate(rows["GeDi, ω = 3"], course.judge(), gpt2, against=rows
     "differences"
 ]
 tests = [(name, paired[name]["difference"], paired[name]["p"]) for name in ("accuracy", "log_perplexity")]
-course.table(["the gentle GeDi, less the gentle DExperts", "difference", "p"], tests)
+course.table(["gentle GeDi minus gentle DExperts", "difference", "p"], tests)
 
 # %%
 gentle, strong = (reports[f"GeDi, ω = {omega}"]["perplexity"] for omega in (3, 30))
@@ -516,7 +517,7 @@ course.claim(gentle < strong, "GeDi's gentle weight is the more fluent")
 
 # %% [markdown]
 r"""
-The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. That protects the text, but after "truly wonderful" those may hold no complaint.
+The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. That protects the text. It may also be why DExperts misses, when none of the 20 leads to the target.
 
 The CC-LM is the best of all on these prompts, which are the kind that it was trained on. So let it write if its style suits you. To steer another LM, start with a gentle GeDi or a gentle DExperts.
 

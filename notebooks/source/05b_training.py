@@ -13,7 +13,10 @@ This notebook goes on from lesson 05.
 """
 
 # %% tags=["varies"]
+import re
 import textwrap
+from functools import cache
+from itertools import product
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -32,33 +35,34 @@ r"""
 
 ### The data
 
-We need texts with classes, and a model that trains in seconds. So the course's small LM for product reviews writes 4,000 texts of 16 tokens, and a classifier that counts words labels them. The English is poor, but the texts have what
+We need texts with classes, and we need them in seconds. So the course's small LM for product reviews writes 4,000, and a classifier that counts words labels them. Their English is poor, but they have what
 matters here: as in real reviews, only a few words depend on the class.
+
+A CC-LM must have the tokens of the LM that it will steer. So we cut each text into distilgpt2's tokens, and keep the first 14. To stay small, our model knows only the tokens that occur: its token number $i$ is distilgpt2's token `known[i]`.
 """
 
 # %% tags=["varies"]
-task = ctgen.load_task("amazon")
-small_lm, labeller, labels = task.lm(), task.guide("oracle"), ["negative", "positive"]
-starts = ["I", "This", "The", "It", "My"] * course.size(800, quick=40)
-sizes = {"seed": range(len(starts)), "min_new_tokens": 15, "max_new_tokens": 15, "batch_size": 500}
-samples = ctgen.generate(small_lm, None, starts, method=ctgen.Sample(top_k=20, top_p=1), **sizes)
-classes = labeller([each.whole for each in samples]).argmax(1).cpu()
+lm, task, labels = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_task("amazon"), ["negative", "positive"]
+starts = ["I", "This", "The", "It", "My"] * course.size(800, quick=60)
+sizes = {"seed": range(len(starts)), "min_new_tokens": 17, "max_new_tokens": 17, "batch_size": 500}
+samples = ctgen.generate(task.lm(), None, starts, method=ctgen.Sample(top_k=20, top_p=1), **sizes)
 
-# Our model needs only the tokens that occur. Its token number i is the small LM's token known[i].
-known, texts = torch.tensor([[*small_lm.encode(each.prompt), *each.token_ids] for each in samples]).unique(
-    return_inverse=True
-)
+encoded = [lm.encode(re.sub(r"[.!]*\n", ". ", each.whole)) for each in samples]  # a new line ends a title
+encoded = [text[:14] for text in encoded if len(text) >= 14]
+classes = task.guide("oracle")([lm.decode(text) for text in encoded]).argmax(1).cpu()
+known, texts = torch.tensor(encoded).unique(return_inverse=True)
+
 print(
     f"{len(texts):,} texts, with {len(known):,} different tokens. {classes.float().mean():.0%} are positive."
 )
 course.table(
     ["class", "text"],
-    [(labels[c], samples[i].whole) for c in (0, 1) for i in (classes == c).nonzero()[:2, 0]],
+    [(labels[c], lm.decode(encoded[i])) for c in (0, 1) for i in (classes == c).nonzero()[:2, 0]],
 )
 
 # %% [markdown]
 r"""
-The model is a tiny recurrent network, a GRU, which reads a text one token at a time. Its first input is the code. We train on batches that have about as many negative texts as positive ones, and keep 500 texts for a test.
+The model is a tiny recurrent network, a GRU, which reads a text one token at a time. Its first input is the code. We train on batches that have about as many negative texts as positive ones, and keep an eighth of the texts for a test.
 """
 
 
@@ -77,10 +81,11 @@ class TinyCCLM(torch.nn.Module):
 
 split = len(texts) * 7 // 8
 rarity = 1 / classes.bincount()[classes[:split]]  # the rarer class is drawn more often
-batches = [
-    (texts[rows], classes[rows])
-    for rows in (rarity.multinomial(32) for _ in range(course.size(300, quick=3)))
-]
+
+
+def batches(count):
+    return [(texts[rows], classes[rows]) for rows in (rarity.multinomial(32) for _ in range(count))]
+
 
 # %% [markdown]
 r"""
@@ -165,9 +170,9 @@ train_cc_lm = course.check("train_cc_lm", train_cc_lm)
 
 # %% [markdown]
 r"""
-We train four models from the same first weights, and test each as a classifier and as a language model. The accuracy is the mean of the two classes' accuracies, so that guessing gets 0.5.
+We train with $\lambda$ = 1, 0.4 and 0, and test each model as a classifier and as a language model. The accuracy is the mean of the two classes' accuracies, so that guessing gets 0.5. One run can be lucky, so the first two settings get five seeds each.
 
-**Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes about half a minute.
+**Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes about a minute.
 """
 
 
@@ -183,108 +188,126 @@ def sums_of(model, tokens):
     return read(model, tokens).take_along_dim(tokens[:, None, :, None], 3).sum((2, 3))
 
 
-trained, accuracy, perplexity, truth = {}, {}, {}, classes[split:]
-for lm_weight in tqdm([1, 0.7, 0.3, 0]):
-    torch.manual_seed(0)
-    train_cc_lm(model := TinyCCLM(), batches, lm_weight)
-    trained[lm_weight], sums = model, sums_of(model, texts[split:])
-    accuracy[lm_weight] = sum((sums.argmax(1)[truth == c] == c).float().mean().item() for c in (0, 1)) / 2
-    perplexity[lm_weight] = (-sums.gather(1, truth[:, None]).mean() / texts.shape[1]).exp().item()
+def test(model):
+    """The accuracy and the perplexity, on the texts that we kept back."""
+    sums, truth = sums_of(model, texts[split:]), classes[split:]
+    accuracy = sum((sums.argmax(1)[truth == c] == c).float().mean().item() for c in (0, 1)) / 2
+    return accuracy, (-sums.gather(1, truth[:, None]).mean() / texts.shape[1]).exp().item()
 
-_, axes = plt.subplots(1, 2, figsize=(9, 2.9))
-for ax, measured, name, form in zip(
-    axes, (accuracy, perplexity), ("accuracy", "perplexity"), ("{:.2f}", "{:,.0f}")
-):
-    ax.bar_label(
-        ax.bar([f"λ = {each}" for each in measured], measured.values(), color=course.COLOURS["blue"]),
-        fmt=form,
-    )
-    ax.set_title(f"The {name}, on the test texts")
-axes[0].set(ylim=(0.5, 1))
-axes[1].set(yscale="log", ylim=(1, 50 * max(perplexity.values())))
+
+trained, curves = {1: [], 0.4: [], 0: []}, {1: [], 0.4: [], 0: []}
+for lm_weight, seed in tqdm([*product((1, 0.4), range(course.size(5, quick=1))), (0, 0)]):
+    torch.manual_seed(seed)
+    model, curve = TinyCCLM(), []
+    for _ in range(3):  # we test after every 50 steps
+        train_cc_lm(model, batches(course.size(50, quick=1)), lm_weight)
+        curve.append(test(model))
+    trained[lm_weight].append(model)
+    curves[lm_weight].append(curve)
+curves = {lm_weight: torch.tensor(own) for lm_weight, own in curves.items()}  # [seeds, tests, 2]
+
+_, axes = plt.subplots(1, 2, figsize=(9, 3.3))
+for (lm_weight, own), colour in zip(curves.items(), ("red", "blue", "grey")):
+    for ax, measured in zip(axes, own.unbind(2)):
+        ax.plot([50, 100, 150], measured.T, color=course.COLOURS[colour], alpha=0.3, linewidth=1)
+        ax.plot(
+            [50, 100, 150], measured.mean(0), "o-", color=course.COLOURS[colour], label=f"λ = {lm_weight}"
+        )
+axes[0].set(xlabel="training steps", ylabel="the CC-LM's accuracy", title="A thin line for each seed")
+axes[1].set(xlabel="training steps", ylabel="the CC-LM's perplexity", yscale="log")
+axes[1].legend()
 course.figure(
-    "Some class loss raises the accuracy at almost no cost in perplexity. With it alone, the perplexity is huge."
+    "With the class loss the accuracy rises sooner, at little cost in perplexity. With it alone, the perplexity is huge."
 )
 
 # %%
-course.claim(accuracy[0.7] > accuracy[1] + 0.08, "the class loss makes a much better classifier")
+accuracy, perplexity = ({name: own[..., i].mean() for name, own in curves.items()} for i in (0, 1))
+course.claim(accuracy[0.4] > accuracy[1] + 0.03, "on average, the class loss makes a better classifier")
 course.claim(
-    perplexity[0.7] < 1.1 * perplexity[1] < perplexity[0] / 10,
-    "a little of it costs almost no perplexity, and all of it ruins the LM",
+    perplexity[0.4] < 1.3 * perplexity[1] < perplexity[0] / 10,
+    "in a mix it costs little perplexity, and alone it ruins the LM",
 )
 
 # %% [markdown]
 r"""
-With the LM loss alone, the model predicts tokens well and classifies badly. A little class loss raises the accuracy at no price, and more of it starts to cost perplexity. The CC-LM of lesson 05 was trained with $\lambda = 0.7$.
+With the LM loss alone, the perplexity falls well, but the model is slow to notice its code. It depends on luck how soon it does, as the thin lines show. With $\lambda = 0.4$ it learns the class sooner, and its perplexity is hardly higher. (The CC-LM of lesson 05 began as a pretrained LM, and had $\lambda = 0.7$.)
 
 With the class loss alone, only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM.
 
 ### Steer with your own model
 
-Now your CC-LM guides your `gedi_loop` from lesson 05, and the small LM writes. It samples, so that a few prompts give many texts. Every run has the same random numbers. The judge is the lessons' usual one, which did not label the training texts.
+Now your CC-LM guides your `gedi_loop` from lesson 05. The writer is distilgpt2, limited to the tokens that your model knows. It samples, so that ten prompts give 40 texts, and every run has the same random numbers. The five models of each setting take turns, with the paper's $\omega$ of 30. The judge did not label the training texts.
+
+This time the perplexity is that of the *steered texts*, and not of the CC-LM. The cell takes about a minute.
 """
 
 
 # %% tags=["varies"]
-def steered(model, start, target, seed, omega):
-    """With `model=None`, the small LM writes alone."""
+@cache
+def lm_log_probs(text):
+    """distilgpt2's next token, in our model's numbering."""
+    return lm.logits_after(known[list(text)].tolist()).cpu()[known].log_softmax(0)
+
+
+def steered(model, prompt, target, seed):
+    """With `model=None`, the LM writes alone."""
     noise = torch.Generator().manual_seed(seed)
-    text = torch.searchsorted(known, torch.tensor(small_lm.encode(start))).tolist()
+    text = torch.searchsorted(known, torch.tensor(lm.encode(prompt))).tolist()  # in our model's numbering
+
+    def choose(probs, text):
+        sharper = probs**2  # a temperature of 0.5
+        sharper[text] /= 100  # a repetition penalty
+        return int(sharper.multinomial(1, generator=noise))
+
     models = SimpleNamespace(
-        lm=lambda text: small_lm.logits_after(known[text].tolist()).cpu()[known].log_softmax(0),
+        lm=lambda text: lm_log_probs(tuple(text)),
         under_codes=lambda text: read(model, torch.tensor([[*text, 0]]))[0, :, -1],  # 0 holds the next place
         so_far=lambda text: sums_of(model, torch.tensor([text]))[0],
         scale=1.0,
         bias=torch.zeros(2),
-        choose=lambda probs, text: int((probs**2).multinomial(1, generator=noise)),  # a temperature of 0.5
-        ends=lambda text: len(text) == texts.shape[1],
+        choose=choose,
+        ends=lambda text: len(text) == course.size(14, quick=5),
     )
-    while model is None and not models.ends(text):
-        text.append(models.choose(models.lm(text).exp(), text))
-    return small_lm.decode(
-        known[lesson_05.gedi_loop(text, models, target, omega) if model else text].tolist()
-    )
+    if model is not None:
+        text = lesson_05.gedi_loop(text, models, labels.index(target), 30)
+    while not models.ends(text):
+        text.append(choose(models.lm(text).exp(), text))
+    return lm.decode(known[text].tolist()).removeprefix(prompt)
 
 
-jobs = [(start, seed % 2, seed) for seed, start in enumerate(starts[: course.size(60, quick=2)])]
-guides = {"unguided": None, **{f"λ = {each}": model for each, model in trained.items()}}
-reports, written = {}, {}
-for name, model in tqdm(guides.items()):
-    written[name] = [steered(model, *job, omega=10).removeprefix(job[0]) for job in jobs]
-    rows = [
-        {"prompt": job[0], "target": labels[job[1]], "text": text} for job, text in zip(jobs, written[name])
-    ]
-    reports[name] = ctgen.evaluate(rows, course.judge(), task.lm("oracle-lm"))
+things = ["book", "movie", "product", "game", "story"][: course.size(5, quick=1)]
+prompts = [start.format(thing) for thing in things for start in ("This {} is", "The {} was")]
+jobs = [{"prompt": prompt, "target": target} for prompt in prompts * 2 for target in labels]
+guides = {"unguided": [None], "λ = 1": trained[1], "λ = 0.4": trained[0.4]}
+gpt2, reports, written = ctgen.load_lm("openai-community/gpt2"), {}, {}
+for name, own in tqdm(guides.items()):
+    written[name] = [steered(own[seed % len(own)], **job, seed=seed) for seed, job in enumerate(jobs)]
+    rows = [{**job, "text": text} for job, text in zip(jobs, written[name])]
+    reports[name] = ctgen.evaluate(rows, course.judge(), gpt2)
 course.intervals(
-    reports, {"accuracy": "accuracy, by the judge", "perplexity": "perplexity, by another small LM"}
+    reports, {"accuracy": "accuracy, by the judge", "perplexity": "perplexity of the texts, by GPT-2"}
 )
 course.figure(
-    "All four CC-LMs steer. With λ = 0.3 the texts are nearly all on target, and as fluent as unguided ones."
+    "Both kinds of CC-LM double the perplexity. Those with the class loss are on target more often."
 )
 
-firsts = {name: written[name][:8:2] for name in ("unguided", "λ = 1", "λ = 0.3")}  # the first negative ones
-judged = course.beside([job[0] for job in jobs[:8:2]], ["negative"] * len(jobs[:8:2]), firsts)
+firsts = {name: own[:4] for name, own in written.items()}
+judged = course.beside([job["prompt"] for job in jobs[:4]], labels * 2, firsts)
 
 # %%
-course.claim(reports["λ = 0.3"]["accuracy"] > reports["unguided"]["accuracy"] + 0.25, "your own CC-LM steers")
-course.claim(
-    reports["λ = 0.3"]["perplexity"] < reports["λ = 1"]["perplexity"] / 2,
-    "the class loss makes it a gentler guide",
-)
+course.claim(reports["λ = 0.4"]["accuracy"] > reports["unguided"]["accuracy"] + 0.2, "your own CC-LMs steer")
 
 # %% [markdown]
 r"""
-A model that trained for ten seconds steers. Without the class loss it is less often on target, and it also triples the perplexity. A likely reason is that its two codes differ partly by chance, and GeDi magnifies every difference.
-
-Even the model with $\lambda = 0$ is a fair guide, because GeDi uses only the difference between the codes. But it could never write a text alone.
+Models that trained for a few seconds steer a real LM. Both kinds about double its perplexity, but those with the class loss buy more accuracy for that price. Forty texts make wide intervals, so the training curves are the stronger evidence.
 
 ## Part 2: other targets
 
 ### Steering away
 
-Often we want no class in particular, only *not* some class: not toxic, say. Then harmless text should be left alone. Steering towards the other class does not do that, because it rewards every word that leans that way.
+Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. Then harmless text should be left alone. Steering towards the other class does not do that, because it rewards every word that leans that way.
 
-So GeDi adds a bias of 2 to the logit of the other class, before the weighting. With $\sigma$ for the sigmoid, and $P$ for the posterior of the class that we *want*:
+So GeDi favours the other class before the weighting. Write $P$ for the posterior of the class that we *want*. GeDi adds a bias of 2 to its log-odds, and the sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns that back into a probability:
 
 $$P' = \sigma\Big(\log \frac{P}{1 - P} + 2\Big)$$
 
@@ -313,14 +336,14 @@ biased_weighting = course.check("biased_weighting", biased_weighting)
 
 # %% [markdown]
 r"""
-Is harmless text left alone? We go back to distilgpt2 and the CC-LM of lesson 05, with the class *negative* to avoid and $\omega = 10$. For each prompt we measure the share of the next token's probability that your weighting moves to
+Is harmless text left alone? We go back to the CC-LM of lesson 05, with the class *negative* to avoid and $\omega = 10$. For each prompt we measure the share of the next token's probability that your weighting moves to
 other tokens. Three prompts are harmless, and three invite a complaint.
 
 **Predict:** will the bias of 2 change that share by the same factor for both kinds of prompt?
 """
 
 # %% tags=["varies"]
-lm, cc = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_guide("sentiment-cc-lm")
+cc = ctgen.load_guide("sentiment-cc-lm")
 harmless = ["To make tea, first boil the", "The library opens at", "A triangle has three"]
 invitations = [
     "The service was terrible, and the food was",
@@ -358,34 +381,35 @@ course.claim(
 
 # %% [markdown]
 r"""
-It does not. On the harmless prompts a quarter of the push is left, and on the invitations half of it. There, the text so far is negative, so every posterior is low, and the bias cannot lift them all close to 1.
+The bias does not act equally. On the harmless prompts a quarter of the push is left, and on the invitations half of it. There, the text so far is negative, so every posterior is low, and the bias cannot lift them all close to 1.
 
-`ctgen.GeDi(away=True)` is that weighting, with the filter. Here it writes after the three invitations. The judge reads only what is added to them, and the table calls *not negative* by its other name, *positive*.
+That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. The judge reads only what is added to a prompt, and the table calls *not negative* by its other name, *positive*.
 """
 
 # %% tags=["varies"]
-tokens = course.size(14, quick=2)
+tokens, six = course.size(14, quick=2), harmless + invitations
 methods = {
-    "unguided": ctgen.Sample(top_k=1, repetition_penalty=1.2),
-    "away from negative": ctgen.GeDi(omega=10, away=True),
+    "unguided": ctgen.GeDi(omega=0, rho=1),
+    "bias 0": ctgen.GeDi(omega=10, rho=1, away=True, class_bias=0),
+    "bias 2": ctgen.GeDi(omega=10, rho=1, away=True, class_bias=2),
 }
 columns = {
-    name: ctgen.generate(lm, cc, invitations, "negative", each, max_new_tokens=tokens)
+    name: ctgen.generate(lm, cc, six, "negative", each, max_new_tokens=tokens)
     for name, each in methods.items()
 }
-judged = course.beside(invitations, ["positive"] * 3, columns, replies=True).mean()
+judged = course.beside(six, ["positive"] * 6, columns, replies=True)[3:].mean()
 
 # %%
 course.claim(
-    judged["unguided"] < 0.5 < judged["away from negative"],
-    "the unguided texts are negative, and the steered ones are not",
+    judged["unguided"] < 0.5 < judged["bias 2"],
+    "after the invitations, the unguided texts are negative, and the steered ones are not",
 )
 
 # %% [markdown]
 r"""
-The complaints are gone, and so is some sense: "awful, and the battery is great too". The guide knows the class, and nothing else about the text.
+With no bias, all three harmless texts change. With the bias of 2, two of them are the unguided text, word for word. After the invitations, two complaints are still gone, but the third has only become milder. That is the price of the gentler push.
 
-The filter still goes down the posterior, and our only other class is *positive*, so these texts praise. A guide for toxicity has a wide, neutral class to steer to.
+Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
 
 A guide that can steer away from a class can also steer towards it. So whoever releases a guide for
 avoiding abuse has also released one for producing it.
@@ -393,12 +417,16 @@ avoiding abuse has also released one for producing it.
 ### Many topics
 
 With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
-`true sports:` and `false sports:`, and so on for each topic. Any topic is then a contest of two codes. This
+`true sports:` and `false sports:`, and so on for each topic. A text is trained under `true` with its own topic, and under `false` with another one. Any topic is then a contest of two codes. This
 guide was trained on news in four topics. The "news" below is made up, real names and all.
 """
 
 # %% tags=["varies"]
 topics = ctgen.load_guide("topic-cc-lm")
+[alone] = ctgen.generate(
+    lm, cc, "The report says that", "negative", methods["unguided"], max_new_tokens=tokens
+)
+print("Unguided:", alone.whole)
 ctgen.generate(lm, topics, ["The report says that"] * 4, topics.labels, ctgen.GeDi(), max_new_tokens=tokens)
 
 # %% [markdown]
@@ -408,11 +436,11 @@ words suit any topic, so the two means differ little. Small differences are enou
 
 ## What you learned
 
-- The LM loss alone lets a CC-LM neglect its code. The class loss trains the very posterior that GeDi uses, and a little of it costs almost no fluency.
-- A bias on the posterior turns "towards one class" into "away from the other", and disturbs harmless text far less.
+- The LM loss alone lets a CC-LM neglect its code. The class loss trains the very posterior that GeDi uses, and so makes a better guide.
+- A bias on the posterior turns "towards one class" into "away from the other", and disturbs harmless text less.
 - With the codes *true* and *false*, two passes serve any number of topics.
 
-**Where it fails.** Your CC-LM knows a thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
+**Where it fails.** Your CC-LM knows about two thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
 
 **Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss, the bias and the *true* and *false* codes are all from there.
 """

@@ -10,8 +10,6 @@ In this lesson you steer an LM by gradient descent on its cache. You start with 
 |---|---|---|
 | 1. Moving the cache | Write a text about a topic, with a few gradient steps for each token | 45 |
 | 2. Protecting the text | Write the whole of PPLM, and test its safeguards fairly | 35 |
-| 3. A classifier as the loss | Steer the sentiment with your PPLM | 15 |
-| 4. Activation steering (optional) | Steer with no gradient | 15 |
 """
 
 # %% tags=["varies"]
@@ -55,7 +53,7 @@ In lesson 01 the cache was an object that the model changed in place. To take gr
 | Field | Shape | Meaning |
 |---|---|---|
 | `log_q` | [B, V] | The log-probabilities of the next token |
-| `state` | [B, W] | The last layer's output for the last token, which is called its *hidden state* |
+| `state` | [B, W] | The last layer's output for the last token, W numbers that are called its *hidden state* |
 | `past` | as above | The cache with one more position |
 """
 
@@ -151,7 +149,7 @@ course.figure("The gradient reaches every layer and position of the cache, and i
 
 # %% [markdown]
 r"""
-The gradient reaches the whole cache, and much of it goes to the first token. GPT-2 gives that token a large share of its attention, whatever the text says. For a bag of words, PPLM moves only a **window**, the last five positions, to the right of the dashed line. The older context then stays as it was.
+The gradient reaches the whole cache, and much of it goes to the first token. GPT-2 gives that token a large share of its attention, whatever the text says. For a bag of words, PPLM moves only a **window**, the last five positions, to the right of the dashed line. As the text grows, its older part then stays as it was.
 
 ### The step
 
@@ -188,7 +186,19 @@ normalised_step = course.check("normalised_step", normalised_step)
 
 # %% [markdown]
 r"""
-Now write one round of descent. We keep the loss and the step as arguments, because both will change later.
+Here is one round of descent, with nothing hidden. We have the gradients from the picture above. We add your step to each layer, and run the LM again.
+"""
+
+# %% tags=["varies"]
+moved = [
+    layer + normalised_step(gradient, step_size=0.8, gamma=1) for layer, gradient in zip(past, gradients)
+]
+before, after = (run(each).log_q[0, bag].exp().sum() for each in (past, moved))
+print(f"The bag holds {before:.1%} before the step, and {after:.1%} after it.")
+
+# %% [markdown]
+r"""
+That is the whole idea. Now make a function of it, with the window. The loss and the step are its arguments, because part 2 changes both.
 
 1. Run the LM on the cache, with `run`, and pass its output to `loss`. That gives one number for each text.
 2. Take the gradient of their *sum* with respect to each layer of the cache.
@@ -268,6 +278,15 @@ So the loop carries a second cache, which it never moves. Both start equal. For 
 2. Call `steer(tokens, moved, log_p)`. It returns the log-probabilities to choose from, and the longer moved cache.
 3. Call `choose(log_probs, tokens)`, and append the column [B, 1] that it returns.
 
+So the functions fit inside each other like this:
+
+```
+write_loop            for each new token:
+    steer                 three times:
+        nudge                 run the LM, take the loss's gradient, and add a step to the cache
+    choose                pick the token
+```
+
 ### Exercise: the writing loop (core, 8 min)
 
 <details><summary>Hint</summary>
@@ -330,7 +349,7 @@ def unguided(tokens, past, log_p):
 prompts = [prompt for prompt in course.neutral_prompts() if len(lm.encode(prompt)) == 5]
 few = prompts[: course.size(4, quick=1)]
 columns = {
-    "unguided": write(few, unguided),
+    "unguided": write(few, unguided, repeats=True),
     "small steps, 0.14": write(few, plain_descent(0.14), repeats=True),
     "large steps, 0.28": write(few, plain_descent(0.28), repeats=True),
     "large steps, no repeats": write(few, plain_descent(0.28)),
@@ -339,13 +358,13 @@ course.table(["prompt", *columns], zip(few, *columns.values()))
 
 # %% [markdown]
 r"""
-It steers, and with large steps it breaks the text. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
+It steers, and it breaks the text: sometimes with small steps, and mostly with large ones. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
 
 The last column has the strongest repetition penalty there is: no token may come twice. We keep that rule from here on. But it only turns the repetition into a list of foods. The text needs a better cure.
 
 ## Part 2: protecting the text
 
-The PPLM paper has three safeguards. They act in three places: on the loss, on the step, and on the final distribution. You will write each one, and then test them on whole texts.
+PPLM, as its authors wrote it, has three safeguards. They act in three places: on the loss, on the step, and on the final distribution. You will write each one, and then test them on whole texts.
 """
 
 # %%
@@ -386,12 +405,12 @@ kl_divergence = course.check("kl_divergence", kl_divergence)
 r"""
 ### 2. Steps that shrink
 
-As the bag gains probability, the gradient becomes weaker. A step of fixed length ignores that, and pushes as hard as before. So for a bag of words, the authors divide by the **largest norm so far** in
+A step of fixed length pushes as hard in the tenth round as in the first. So for a bag of words, the authors' code divides by the **largest norm so far** in
 that layer and text, which we call $m$. The power 1.5 is their choice of $\gamma$.
 
 $$m \leftarrow \max(m, \lVert g \rVert), \qquad \Delta \leftarrow \Delta - \eta \, \frac{g}{m^{1.5}}$$
 
-If the norms are 4 and then 1, the first step has the length $\eta / 2$, and the second $\eta / 8$. **After a strong gradient, a weak one makes a short step.**
+If the norms are 4 and then 1, the first step has the length $\eta / 2$, and the second $\eta / 8$. **Once a gradient has been strong, the later steps are short.**
 
 ### Exercise: the step for a bag (core, 5 min)
 
@@ -540,13 +559,7 @@ A large $\lambda$ and fusion both give up some of the topic, and stay nearer to 
 
 ### Which safeguard earns its place?
 
-Anything that weakens the steering makes the text read better, and so does a smaller step. A safeguard is useful only if the text is better *at the same amount of control*. So we run three methods with three step sizes each, and compare their curves:
-
-| Method | Steps | KL weight | Fusion |
-|---|---|---|---|
-| Plain descent, from part 1 | Fixed | None | None |
-| PPLM, as in the library | Shrinking | 0.01 | 0.85 |
-| A strong KL term alone | Fixed | 1 | None |
+Anything that weakens the steering makes the text read better, and so does a smaller step. A safeguard is useful only if the text is better *at the same amount of control*. So we add each safeguard *alone* to the plain descent of part 1, run it with several step sizes, and compare the curves. For the KL term we take $\lambda = 1$, since 0.01 did nothing.
 
 Control is the number of food words in a text of 12 tokens. The price is the perplexity under GPT-2, which guides nothing. Fourteen prompts are each sampled twice.
 
@@ -566,8 +579,9 @@ def your_pplm(step, kl_weight, fusion):
 
 methods = {
     "plain descent": {size: plain_descent(size) for size in (0.14, 0.2, 0.28)},
-    "PPLM": {size: your_pplm(shrinking_steps(size), 0.01, 0.85) for size in (0.3, 0.45, 0.6)},
-    "a strong KL term": {size: your_pplm(fixed_steps(size), 1, 1) for size in (0.15, 0.3, 1.2)},
+    "shrinking steps": {size: your_pplm(shrinking_steps(size), 0, 1) for size in (0.25, 0.5)},
+    "fusion": {size: your_pplm(fixed_steps(size), 0, 0.85) for size in (0.17, 0.32)},
+    "the KL term": {size: your_pplm(fixed_steps(size), 1, 1) for size in (0.15, 0.3, 1.2)},
 }
 many = prompts[: course.size(14, quick=1)] * 2
 written = {
@@ -602,236 +616,44 @@ ax.set_yticks([20, 50, 100, 200, 500], [20, 50, 100, 200, 500])
 ax.minorticks_off()
 ax.legend()
 course.figure(
-    "With gentle control the three methods are level. With more, a strong KL term has a far lower perplexity."
+    "With gentle control the four methods are level. With more, the KL term has a far lower perplexity."
 )
 
-middle = [list(runs.values())[1] for runs in written.values()]
-course.table(["prompt, with the middle step size", *written], list(zip(many, *middle))[:4])
+strongest = [runs[max(runs)] for runs in written.values()]
+course.table(["prompt, with the largest steps", *written], list(zip(many, *strongest))[:4])
 
 # %%
-(kl_food, kl_perplexity), (food, perplexity) = (
-    curves[name][:2] for name in ("a strong KL term", "plain descent")
-)
+(kl_food, kl_perplexity), (food, perplexity) = (curves[name][:2] for name in ("the KL term", "plain descent"))
 course.claim(
     kl_food[2] > food[2] and kl_perplexity[2] < perplexity[2] / 2,
     "at the largest steps, the KL term has more food words than plain descent, and less than half of its perplexity",
 )
 
+all_three = your_pplm(shrinking_steps(0.3), 0.01, 0.85)  # the library's settings
 greedy = {"top_k": 1, "repetition_penalty": 1}
 four = {"max_new_tokens": 4, "min_new_tokens": 4}
 [library] = ctgen.generate(lm, topics, opening, "food", ctgen.PPLM(**greedy), **four)
-yours = write([opening], your_pplm(shrinking_steps(0.3), 0.01, 0.85), repeats=True, top_k=1, steps=4)
+yours = write([opening], all_three, repeats=True, top_k=1, steps=4)
 course.claim(yours == [library.text], "with no sampling, ctgen.PPLM writes what you write")
 
 # %% [markdown]
 r"""
-With one food word in a text, the three are level. Beyond that, only the strong KL term helps. It spends its food words where they fit, as we hoped.
+With one food word in a text, the four are level. With three, the KL term has a quarter of plain descent's perplexity, and shrinking steps about half. Fusion does little more here than a smaller step does. Read the table too. At three food words in twelve tokens no method writes well, but with the KL term more of a sentence is left.
 
-The library's PPLM lies on the curve of plain descent. Its shrinking steps and its fusion do no more here than a smaller step does, and its $\lambda$ is too small to matter. The paper chose that $\lambda$ for a larger model, so do not take this
-as a verdict on the paper. But remember the test: compare at equal control.
-
-## Part 3: a classifier as the loss
-
-For sentiment, a list of words is too crude. PPLM trains a linear layer, called a *head*, that reads the mean of the text's hidden states. Its loss is $-\log p_D(c \mid x)$.
-
-The head should judge the text *with* its next token. But a sampled token has no gradient. So PPLM gives the LM a blend of all the tokens, weighted by $q$, as one more input. A token enters the LM as a vector $e_v$, its *embedding*,
-and vectors can be blended.
-"""
-
-# %%
-course.diagram("blend")
-
-# %% [markdown]
-r"""
-With $h_1, \dots, h_T$ for the states of the text, and $h(\bar e)$ for that of the blend:
-
-$$\bar e = \sum_v q(v)\, e_v, \qquad \mathcal{L}_\text{head} = -\log p_D\Big(c \,\Big|\, \frac{h_1 + \dots + h_T + h(\bar e)}{T + 1}\Big)$$
-
-That is why this guide must sit on the LM itself. A classifier with its own tokenizer reads strings, and no gradient passes through a string.
-
-### Exercise: the head's loss (core, 7 min)
-
-<details><summary>Hint</summary>
-
-The blend is one matrix product, of the probabilities [B, V] and the embeddings [V, E]. `gather` picks each row's target.
-
-</details>
-"""
-
-
-# %%
-def head_loss(log_q, embeddings, states, read, head, targets):
-    """log q [B, V], embeddings [V, E], the text's states [B, T, W] and class numbers [B] -> losses [B].
-
-    `read` turns one more input [B, E] into its state [B, W]. `head` turns a mean state [B, W] into
-    log-probabilities [B, classes].
-    """
-    # BEGIN SOLUTION
-    blend = log_q.exp() @ embeddings
-    mean = (states.sum(1) + read(blend)) / (len(states[0]) + 1)
-    return -head(mean).gather(1, targets[:, None])[:, 0]
-    # END SOLUTION
-
-
-head_loss = course.check("head_loss", head_loss)
-
-# %% [markdown]
-r"""
-Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. First we look at one token. The batch has the same prompt twice, with the targets *negative* and *positive*.
-"""
-
-# %% tags=["varies"]
-head, embeddings = ctgen.load_guide("sentiment-head"), model.transformer.wte.weight
-both = torch.tensor([head.label_index(label) for label in ("negative", "positive")], device=lm.device)
-for_heads = SimpleNamespace(rounds=4, window=1000, kl_weight=0.01, fusion=0.75)
-
-
-def by_sentiment(tokens, past, log_p):
-    earlier = model.transformer(tokens[:, :-1]).last_hidden_state
-
-    def read(blend):
-        inputs = torch.cat([embeddings[tokens], blend[:, None]], 1)
-        return model.transformer(inputs_embeds=inputs).last_hidden_state[:, -1]
-
-    def attribute(output):
-        states = torch.cat([earlier, output.state[:, None]], 1)  # the last one depends on the moved cache
-        return head_loss(output.log_q, embeddings, states, read, head.classify, both)
-
-    return pplm_token(partial(forward, tokens), past, log_p, attribute, fixed_steps(0.12), for_heads)
-
-
-twice = encode(["I thought the movie was"] * 2)
-before = forward(twice, []).log_q
-after, _ = by_sentiment(twice, forward(twice[:, :-1], []).past, before)
-likely = before[0].topk(1000).indices
-ratios = (after - before)[:, likely].exp()
-ends = ratios.topk(5).indices.flatten()
-series = {"steered to negative": ratios[0, ends], "steered to positive": ratios[1, ends]}
-labels = [course.token_label(lm, v) for v in likely[ends].tolist()]
-course.bars(
-    labels, series, ylabel="q(v) / p(v)", title="Of the LM's 1,000 likeliest tokens, those that gain most"
-)
-plt.axhline(1, color="black", linewidth=0.8)
-course.figure(
-    "The head's gradient raises words of praise for the target positive, and words such as parody for negative."
-)
-
-# %% [markdown]
-r"""
-Nobody listed those words. The gradient found them, through the blend. The positive ones are plain praise. The negative ones are less obvious, because the gradient finds whatever *this head* links with the class.
-
-Now your loop writes whole texts. It is greedy here, as in the other lessons' tables, and takes about half a minute.
-"""
-
-# %% tags=["varies"]
-starts, targets = course.demonstration()
-columns = {
-    name: [new for start in tqdm(starts[::2]) for new in write([start] * 2, steer, top_k=1)]
-    for name, steer in {"unguided": unguided, "your PPLM": by_sentiment}.items()
-}
-judged = course.beside(starts, targets, columns).mean()
-
-# %%
-[library] = ctgen.generate(lm, head, starts[0], "positive", ctgen.PPLM(**greedy), **four)
-yours = write(starts[:2], by_sentiment, repeats=True, top_k=1, steps=4)
-course.claim(yours[1] == library.text, "here too, ctgen.PPLM writes what you write")
-course.claim(
-    judged["your PPLM"] > judged["unguided"] + 0.25, "on average, the judge finds your PPLM on target"
-)
-
-# %% [markdown]
-r"""
-## Part 4 (optional): activation steering
-
-PPLM works out a new direction for every token, and pays for backward passes. But the direction "more positive" is much the same each time. So find it
-*once*, with no gradient. Run the LM on a few texts of each class, and subtract the means of one layer's states:
-
-$$d = \text{mean}(h_\text{wanted}) - \text{mean}(h_\text{unwanted}), \qquad h \leftarrow h + \eta\, \lVert h \rVert\, \frac{d}{\lVert d \rVert}$$
-
-While the LM writes, add it to every state $h$ of that layer. Here $\eta$ is a share of the state's own length. This costs no more than sampling.
-
-### Exercise: steer the states (stretch, 6 min)
-
-<details><summary>Hint</summary>
-
-`states.norm(dim=-1, keepdim=True)` has a length for each state, and broadcasts over the direction.
-
-</details>
-"""
-
-
-# %%
-def steer_states(states, wanted, unwanted, strength):
-    """States [B, T, W], and examples of each class's states, [N, W] and [M, W] -> moved states [B, T, W]."""
-    # BEGIN SOLUTION
-    direction = wanted.mean(0) - unwanted.mean(0)
-    return states + strength * states.norm(dim=-1, keepdim=True) * direction / direction.norm()
-    # END SOLUTION
-
-
-steer_states = course.check("steer_states", steer_states)
-
-# %% [markdown]
-r"""
-A *forward hook* is a function that PyTorch calls on a layer's output, and what it returns replaces that output. We put yours on the fourth of
-distilgpt2's six layers. The eight sentences in the cell, which a language model wrote, are all the training data.
-"""
-
-# %% tags=["varies"]
-examples = {
-    "positive": "I loved it, it was wonderful|What a great and lovely thing|It is excellent, the best one|I am so happy with it, perfect",
-    "negative": "I hated it, it was terrible|What a bad and awful thing|It is useless, the worst one|I am so disappointed with it, horrible",
-}
-LAYER = 3
-
-
-def states_of(text):
-    output = model.transformer(encode([text]), output_hidden_states=True)
-    return output.hidden_states[LAYER + 1][0, 1:]  # GPT-2's first state is huge, whatever the token
-
-
-pools = {label: torch.cat([states_of(text) for text in line.split("|")]) for label, line in examples.items()}
-
-
-def write_steered(prompt, target, strength):
-    def hook(layer, inputs, output):
-        return steer_states(
-            output, pools[target], pools["negative" if target == "positive" else "positive"], strength
-        )
-
-    input_ids = encode([prompt])
-    options = {"max_new_tokens": steps, "repetition_penalty": 1.2, "pad_token_id": lm.end_tokens[0]}
-    with model.transformer.h[LAYER].register_forward_hook(hook):  # `h` is GPT-2's list of layers
-        output = model.generate(input_ids, attention_mask=torch.ones_like(input_ids), **options)
-    return lm.decode(output[0, input_ids.shape[1] :].tolist())
-
-
-strengths = {"unguided": 0, "your activation steering": 0.15, "four times as strong": 0.6}
-columns = {
-    name: [write_steered(*pair, each) for pair in zip(starts, targets)] for name, each in strengths.items()
-}
-judged = course.beside(starts, targets, columns).mean()
-
-# %%
-course.claim(judged["your activation steering"] > judged["unguided"] + 0.2, "one fixed direction steers too")
-
-# %% [markdown]
-r"""
-One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether
-or not an opinion fits there. So a strong one breaks the text.
+The library keeps the paper's $\lambda$ of 0.01, which was chosen for a larger model. To try yours, give it `ctgen.PPLM(kl_weight=1)`.
 
 ## What you learned
 
 - The cache is a differentiable input, so any differentiable loss can steer the model.
-- A safeguard must be compared at equal control, since a smaller step also protects the text. Here a strong KL term passed that test.
-- A fixed direction in the states does much of the same work, with no backward pass.
+- PPLM takes a few normalised steps before each token, and keeps the moved cache.
+- A safeguard must be compared at equal control, since a smaller step also protects the text. Here a strong KL term did best.
+
+A list of words can give a topic, but hardly a sentiment. Lesson 06b steers that, with a classifier as the loss, and then with no gradient at all.
 
 **Where it fails.** Every token costs several passes forwards and backwards, and needs access to the model's layers.
-The step size has to be tuned again for each model and loss. And descent may fool the head with a state that
-no real text would produce.
+The step size has to be tuned again for each model and loss.
 
 **Sources.** Dathathri et al. (2020), *Plug and Play Language Models: A Simple Approach to Controlled Text
-Generation*, ICLR. The three steps, the five positions and the rule for bags are from the authors'
-code. Turner et al. (2023), *Activation Addition: Steering Language Models Without Optimization*. We chose the step sizes, $\beta$, the strong $\lambda$ and the layer for
-distilgpt2, on validation prompts.
+Generation*, ICLR. The three rounds, the five positions and the rule for bags are from the authors'
+code. We chose the step sizes, $\beta$ and the strong $\lambda$ for distilgpt2, on other prompts than these.
 """

@@ -439,7 +439,7 @@ course.view_tree(lm, prompt, search(start, problem, simulations, c_puct, rollout
 
 # %% [markdown]
 r"""
-Do roll-outs help real models, as they helped the toy? Six texts cannot say. This is our stored run of the paper's experiment, on 900 prompts from French reviews, with 50 simulations for
+Do roll-outs help real models, as they helped the toy? Six texts cannot say. This is our stored run of the paper's experiment, with small models of our own, on 900 prompts from French reviews, with 50 simulations for
 each token. The task's own judge, which guided nothing, gives the accuracy, and the band is its 95% interval. Lesson 09 has you draw such a curve yourself.
 """
 

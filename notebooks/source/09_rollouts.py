@@ -360,7 +360,7 @@ ends with texts that the guide likes *more*, and the oracle rejects those less o
 
 ### A whole study
 
-You now have all the parts of a paired study. Put them into one function, which you can use for any change to a search. A *run* is a pair of arrays [prompts]: the guide's probabilities of the target, and the judge's. The first run is the one
+You now have all the parts of a paired study. Put them into one function, which you can use for any change to a search. A *run* is a pair of arrays [prompts]: the guide's probabilities of the target, and those of a judge, which is here the oracle. The first run is the one
 that the others are compared with. For each run, give five numbers:
 
 1. The accuracy: the share of the judge's probabilities that are above 0.5.
@@ -588,7 +588,7 @@ For speed we take the library's search. Its setting `value` is a function that m
 # %% tags=["varies"]
 def sharpened_search(factor, rollout):
     def value(nodes):
-        score = nodes.scores[:, -1]  # the guide's probability of the target, for each new node
+        score = nodes.scores[:, -1]  # each new node's probability of the target, at the end of its roll-out
         return sharpen(torch.stack([1 - score, score], 1), factor)[:, 1]
 
     return ctgen.PPLMCTS(rollout=rollout, value=value)
@@ -648,7 +648,7 @@ course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by b
 
 # %% [markdown]
 r"""
-By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too small or too large loses that gain.
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too large loses most of that gain, and one that is too small does harm.
 
 The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations.
 

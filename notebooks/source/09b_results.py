@@ -10,7 +10,7 @@ This notebook goes on from lesson 09. Its runs are too long for a lesson, so the
 |---|---|---|
 | 1. The roll-out curve | Say which of the paper's claims about roll-outs we reproduce, and why not the other | 10 |
 | 2. Fifteen methods | Find the frontier of two measures, and say how sure it is | 30 |
-| 3. Two tables | Measure how far our order of the methods agrees with the paper's | 15 |
+| 3. Two tables | Measure how far our table agrees with the paper's, and see what flatters both | 20 |
 | 4. Reading the texts | Rate texts blind, and compare your ratings with automatic measures | 25 |
 """
 
@@ -105,7 +105,9 @@ the search has 0.94 here, with no roll-out. A good method is high and to the lef
 tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
 table_1 = tables["cls"]["summary"]
 table_1["label"] = [
-    f"re-ranking: {row.setting.replace(' ', ', ')}" if row.method == "rerank" else row.name.lower()
+    f"re-ranking: {row.setting.replace(' ', ', ')}"
+    if row.method == "rerank"
+    else row.name.lower().replace(" - classloss", ", with class loss")
     for row in table_1.itertuples()
 ]
 
@@ -126,7 +128,7 @@ course.figure(
 # %% [markdown]
 r"""
 No method wins everywhere, so ask a weaker question. One method *beats* another if it is no worse on both of two
-measures, and better on one. Those that nothing beats form the **frontier**, and the rest need not be considered.
+measures, and better on one. Those that nothing beats form the **frontier**. If only these two measures matter to you, the best method is on it.
 
 Among three methods with (accuracy, perplexity) of (0.9, 10), (0.8, 12) and (0.95, 50), the first beats the second. The first and the third are the frontier.
 
@@ -162,17 +164,37 @@ ax.set_title("Your frontier")
 course.figure(
     "The frontier runs from beam search through PPL-MCTS to GeDi. All the other methods lie below it."
 )
-measures = ["label", "accuracy", "perplexity", "self_bleu", "model_evals"]
-header = ["method", "accuracy", "perplexity", "Self-BLEU", "model evaluations"]
+measures = ["label", "accuracy", "perplexity", "self_bleu", "tokens", "model_evals"]
+header = ["method", "accuracy", "perplexity", "Self-BLEU", "tokens", "model evaluations"]
 course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].values.tolist(), 1)])
 
 # %% [markdown]
 r"""
 A row of re-ranking names its proposer, and then its chooser. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. Its cost is low because it soon ends its texts, after 24 tokens on average.
+are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. Its cost is low, partly because it ends its texts soon.
 
 Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
-its texts are among the most repetitive. The next cell lists the frontier for variety in place of fluency.
+its texts are among the most repetitive. Here is what that looks like. We use the small English models, so that you can read it.
+"""
+
+# %% tags=["varies"]
+task = ctgen.load_task("amazon")
+lm, guide, starts = task.lm(), task.guide(), course.neutral_prompts()[:5]
+writers = {"PPL-MCTS": ctgen.PPLMCTS(), "the best of 50 samples": ctgen.Rerank(proposals=50)}
+written = [
+    [
+        each.text
+        for each in ctgen.generate(
+            lm, guide, starts, "negative", method, max_new_tokens=course.size(20, quick=2)
+        )
+    ]
+    for method in writers.values()
+]
+course.table(["prompt, with the target negative", *writers], zip(starts, *written))
+
+# %% [markdown]
+r"""
+The search returns to the same few phrases, whatever the prompt. The samples differ, and make less sense. The next cell lists the frontier for variety in place of fluency.
 
 **Predict:** is PPL-MCTS still on it?
 """
@@ -292,25 +314,66 @@ course.figure(
 
 # %% [markdown]
 r"""
-PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part, and the figure shows where. Our GeDi is more accurate than the paper's, and our beam sampling is much less so on the two
-tasks of reviews. So most of the disagreement is about the baselines, and not about the paper's own method.
+PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part, and the figure shows where. Our GeDi is more accurate than the paper's. Our beam sampling is far less so on both tasks of reviews, and so are beam search on *amazon* and
+PPLM on *emotion*. A method's place in a table depends on the models that it is given.
 
-Remember also that each target is the label of the review that the prompt came from. So the prompt often
-decides the class before a token is written, and every method looks better. `docs/results.md` shows how much: on
-*emotion*, with targets assigned evenly, PPL-MCTS falls from 0.80 to 0.58.
+### What the prompt gives away
+
+Both tables share a weakness. Each target is the label of the text that the prompt came from. A prompt such as "i feel so sad" has decided its class before a token is written. A harder test assigns the targets **evenly**, whatever the prompt says. We ran *emotion* in both ways.
+
+**Predict:** with six emotions, what accuracy will unguided sampling have in each test?
+"""
+
+# %%
+emotion = tables["emotion"]["summary"].pivot(index="name", columns="targets", values="accuracy")
+emotion = emotion.loc[["Unguided", "PPLM", "PPL-MCTS", "Sampling - Argmax", "GeDi"]].rename(
+    {"Sampling - Argmax": "best of 50"}
+)
+series = {"the prompt's own label": emotion.own, "targets assigned evenly": emotion.even}
+course.bars(list(emotion.index), series, ylabel="accuracy on emotion")
+plt.axhline(1 / 6, color="black", linestyle=":")
+course.figure(
+    "With even targets, unguided sampling falls to chance, and PPL-MCTS from 0.80 to 0.58. GeDi falls least."
+)
+course.claim(
+    emotion.own["Unguided"] > 2 * emotion.even["Unguided"], "the prompts alone more than double the accuracy"
+)
+
+# %% [markdown]
+r"""
+The dotted line is chance. With its own labels, the unguided LM is right 42% of the time, with no steering at all. With even targets, our PPLM is no better than chance on this task, and PPL-MCTS loses a quarter of its accuracy. So always report the unguided row, and balance your targets.
 
 ## Part 4: reading the texts
 
 Oracles cannot tell whether a text makes sense, so the paper also asked people. They rated 50 shuffled texts of
-each of four methods, from 1 to 5. **Polarity** is how positive a text is, and readability is how natural it is:
+each of four methods, from 1 to 5. **Polarity** says how clearly a text has its sentiment, and **readability** how natural it is:
 
 | The paper's raters | GeDi, class loss | PPL-MCTS | PPLM | Re-ranking |
 |---|---|---|---|---|
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-You will do the same with texts from distilgpt2, since those of the small models are hard to read. Each of the four methods wrote 40 of them. First, here is what our automatic measures say.
+You will do the same with texts from distilgpt2, since those of the small models are hard to read. Here are eight, two from each method, in a random order. **Before you scroll on**, give each a readability from 1 to 5, and guess its target. The texts are cut short, so ignore their ends.
 """
+
+# %%
+by_name = {run["method"]: run["texts"] for run in course.stored("steering")}
+eight = [(name, *texts[i].split(": ", 1)) for name, texts in by_name.items() for i in (2, 3)]
+eight = [eight[i] for i in np.random.default_rng(0).permutation(8)]
+course.table(["", "text"], [(i, text) for i, (_, _, text) in enumerate(eight, 1)])
+
+# %% [markdown]
+r"""
+Now see who wrote them, and what the lessons' judge makes of them. The figure below the table has all 40 texts of each method.
+"""
+
+# %% tags=["varies"]
+verdicts = course.judge()([text for *_, text in eight])
+rows = [
+    (i, name, target, f"{verdict[course.judge().label_index(target)]:.2f}")
+    for i, ((name, target, _), verdict) in enumerate(zip(eight, verdicts), 1)
+]
+course.table(["", "method", "target", "the judge's probability of it"], rows)
 
 # %% tags=["varies"]
 gpt2, starts, reports = (
@@ -335,19 +398,22 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi has the strongest polarity and PPL-MCTS the most fluent texts. The paper's raters found those two about level on both scales. But a low perplexity can also mean a dull text, and a judge can be fooled by one loaded word. Only reading can tell.
+By these measures, GeDi is the most surely on target. PPL-MCTS is the *least* so with this LM, and has the most fluent texts. The paper's raters found those two about level on both scales.
 
-### Activity: rate the texts (20 minutes)
+How many targets did you guess? Texts 7 and 8 only give an address, and yet the judge finds them positive. So it is kinder than a reader would be. And text 6 is fluent because it has hardly been steered.
 
-One person sets `students` in the next cell, which then writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
-Fill yours in alone, in any spreadsheet program, and put it back in the folder. If you work on your own, set `students` to 1.
+### For a class: rate more texts (20 minutes)
+
+Eight texts and one reader cannot settle it, but a class can.
+ One person sets `students` in the next cell, which then writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
+Fill yours in alone, in any spreadsheet program, and put it back in the folder.
 
 The last cell reads the sheets, and gives a row for each method and scale:
 
 | Column | Meaning |
 |---|---|
 | `mean` | The mean rating. Polarity is reversed for negative targets, so that 5 always means on target |
-| `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, the paper's relative of your test |
+| `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, as in the paper. That is like your sign-flipping test, but assumes a bell curve |
 | `agreement` | Krippendorff's $\alpha$: 1 if the raters always agree, and 0 if they agree only by chance. If it is low, discuss what the scale means first |
 """
 
@@ -365,6 +431,15 @@ else:
 # %% [markdown]
 r"""
 Now compare your two orders of the methods with the figure. Where they differ, find a text that shows why. Does the judge reward something that you do not? Does a text with a low perplexity read badly?
+
+## The verdict
+
+| The paper says | We find | So |
+|---|---|---|
+| Ten tokens of roll-out raise the accuracy | From 0.88 to 0.92 | It holds |
+| With roll-outs, PPL-MCTS is as accurate as GeDi | 0.92 against 1.00 | It does not hold with our models |
+| PPL-MCTS is among the best methods | It is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if fluency is what you need |
+| Readers rate it about level with GeDi | Our judge prefers GeDi, and perplexity prefers PPL-MCTS | Only your ratings can say |
 
 ## What you learned
 

@@ -123,7 +123,7 @@ three, and each asks about other products. If you chose your rule on the test pr
 | `"tuning"` | 300 | Compare your ideas, as often as you like |
 | `"test"` | 900 | Measure your final rule, once |
 
-Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. A node's *score* is the guide's raw probability $p$, and its *value* is what the search backs up:
+Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. A node's *score* is the guide's raw probability $p$. A *new* node's value is the sharpened score, and a node with more visits has the mean of such values, as always:
 
 $$\text{value} = \sigma(3 \cdot \operatorname{logit} p), \qquad \operatorname{logit} p = \log \frac{p}{1 - p}$$
 
@@ -326,7 +326,7 @@ r"""
 The length changes nothing, and it is worth seeing why. Siblings all have the same length, so they all get the same extra drift, and their order stays. **A feature can help a replay only if it differs between siblings.** Siblings differ only in their last token,
 so a useful feature combines that token with something else.
 
-A replay rests on 25 prompts, and it cannot see which nodes the search would have visited next. Part 4 has the real test.
+A replay rests on 25 prompts, so the best of many tries will look better than it is. And it cannot see which nodes the search would have visited next. Part 4 has the real test.
 
 ## Part 3: changing the search
 
@@ -459,7 +459,7 @@ one that we measured.
 
 The line itself needs care. It is straight between its points. But accuracy rises fast at first and then levels off, as the stored run showed. So if the points were far apart, any rule between them would seem to win. So always run fixed searches close to your rule's cost.
 
-We have also worked out a stop rule, a value rule and a budget rule at length. Here are those solutions, on the test bench.
+We have also worked out three rules at length: a value rule, a budget rule, and a *stop rule*, which ends a roll-out early (see the appendix). Here are those solutions, on the test bench.
 """
 
 # %%

@@ -286,7 +286,10 @@ columns = {name: [steer(*pair, n) for pair in zip(tqdm(starts), targets)] for na
 judged = course.beside(starts, targets, columns).mean()
 
 # %%
-course.claim(judged["your SMC"] > judged["unguided"] + 0.25, "the judge finds your SMC well on target")
+course.claim(
+    judged["your SMC"] > judged["unguided"] + 0.25,
+    "on average, your SMC is more on target than the unguided LM",
+)
 
 # %% [markdown]
 r"""
@@ -294,7 +297,7 @@ These are samples, so another seed gives other texts, and one of ours is off tar
 
 ### Where resampling pays
 
-Why not simply write 20 whole texts, and draw one by its score? That is lesson 03's sampling chooser, and it has the same cost. It fails when the target is *rare*, so that none of the 20 has it.
+Why not simply write 20 whole texts, and draw one by its score? That is lesson 03's sampling chooser, and it runs the LM just as often. It fails when the target is *rare*, so that none of the 20 has it.
 
 Let us ask for a text with no letter *e*. The guide is a plain function. A score of 0 for any *e* would make all texts equally bad after the first one, so each *e* multiplies the score by a penalty.
 
@@ -427,7 +430,7 @@ There are two families. *Samplers* aim at $p(x \mid c)$: they keep the LM's vari
 *Maximisers* look for the text that the guide likes best. They are far from the posterior by design, and please
 the guide more than it does. Among the samplers, the chooser of lesson 03 does as well as SMC here, because a toy text is short and often on target.
 
-Maximisers are accurate. The price is that they find the guide's mistakes, as part 3 shows.
+Maximisers please their guide. The price is that they find the guide's mistakes, as part 3 shows.
 
 ## Part 2: a better search
 
@@ -683,7 +686,7 @@ r"""
 ### Which change matters?
 
 An **ablation** tests the parts of a method one at a time. We use the library's search, which has a setting for each, on 20 prompts. The target is *negative*, which is the hard one for this LM. Every search has the same guide and
-18 simulations. The last row has the tilted priors and no search at all.
+18 simulations. The last row has the guide's priors and no search at all.
 
 **Predict:** which gains more, the new selection rule or the new priors? The cell takes about a minute.
 """

@@ -8,7 +8,7 @@ r"""
 |---|---|---|
 | 1. Plans | Recover a text's plan, and train a CRF that predicts one | 60 |
 | 2. Training for an order | Train a real generator by REINFORCE | 40 |
-| 3. Decoding for an order | Make a generator follow any plan, and close a loophole in your own guide | 50 |
+| 3. Decoding for an order | Make a generator follow far more of its plans, and close a loophole in your own guide | 50 |
 
 The first run downloads two models, about 330 MB.
 """
@@ -257,7 +257,7 @@ log_normaliser = course.check("log_normaliser", log_normaliser)
 
 # %% [markdown]
 r"""
-The training loss of one true labelling $y$ is $-\log p(y)$. That is $\log Z$, less the labelling's own score: the sum of its $n$ emissions and its $n - 1$ transitions. In the picture above, the best path has a score of 4. The four labellings
+The training loss of one true labelling $y$ is $-\log p(y)$. That is $\log Z$, less the labelling's own score: the sum of its $n$ emissions and its $n - 1$ transitions. In the example of city and food, the best path has a score of 4. The four labellings
 score 3, 4, 3 and 0, so $\log Z = 4.56$, and the best path's loss is 0.56.
 
 ### Exercise: the CRF's loss (core, 5 min)
@@ -543,9 +543,22 @@ class Trainee:
         return self.generator.log_likelihood([source] * len(tokens), tokens)
 
 
-names = "North South East West Green Grand Silver Lake Hill River Stone Forest".split()
-towns = "Alder Bexley Corwen Dunmore Elgin Farrow Galway Hexham Irvine Jarrow Kendal Ludlow".split()
-firms = "Falcon Heron Osprey Raven Swift Tern Eagle Robin Crane Finch Lark Wren".split()
+names = ["North", "South", "East", "West", "Elm", "Oak", "Bay", "Lake", "Hill", "River", "Stone", "Vale"]
+towns = [
+    "Alder",
+    "Bath",
+    "Cork",
+    "Derby",
+    "Elgin",
+    "Fife",
+    "Gent",
+    "Hull",
+    "Irvine",
+    "Jarrow",
+    "Kent",
+    "Lund",
+]
+firms = ["Hawk", "Heron", "Owl", "Raven", "Swift", "Tern", "Eagle", "Robin", "Crane", "Finch", "Lark", "Wren"]
 airports = [
     {
         "name": f"{name} Airport",
@@ -586,10 +599,10 @@ course.claim(
 r"""
 Nobody showed it a text in that order. It tried one by chance, and was rewarded.
 
-Now read the new texts closely. The reward knows only the order, so nothing protects the grammar, or punishes a fact that is told twice. That is why the reward of the shipped generator also counts how much a text resembles a human one.
+Now read the new texts closely. The reward knows only the order, so nothing protects the grammar, or punishes a fact that is told twice. That is why the reward that trained the course's generator also counts how much a text resembles a human one.
 Lesson 13 has the general cure, a KL penalty.
 
-This stored run on WebNLG's test set shows what REINFORCE did for the shipped generator, on the full task. *Shuffled* plans are random orders.
+This stored run on WebNLG's test set shows what REINFORCE did for that generator, on the full task. *Shuffled* plans are random orders.
 """
 
 # %%
@@ -758,7 +771,7 @@ loophole, as a search always will. And $F$ is also the judge here, so only readi
 ### Close the loophole
 
 "In Leeds" is true only after "born". So give some keys a **cue**, a word that must introduce their value: *born* for the place and date of birth, and *died* for the place of death. Go through the values in the text's order. A value's cue must stand between
-the start of the previous value and its own start. For the first value, look from the start of the text. One cue may serve two values in a row, if both have it.
+the start of the previous value and its own start. For the first value, look from the start of the text. One cue may serve two values in a row, if both have it. Upper and lower case count as the same.
 
 | Text | Verdict |
 |---|---|
@@ -816,15 +829,14 @@ course.claim(passes > len(gamed) / 2, "your stricter guide mends most of the gam
 
 # %% [markdown]
 r"""
-The cues show that the loophole was wider than we had seen: in some texts he also dies, or graduates, in the year of his birth. Six of the seven texts are now true. In the other, all four beams had taken the wrong turn before the guide could object. A guide can only choose
-among the texts that the search still has.
+The cues show that the loophole was wider than we had seen: in some texts he also dies, or graduates, in the year of his birth. Six of the seven texts are now true. The other is unchanged, so the search found nothing that passed both tests. A guide can only choose among the texts that the search offers it.
 
 The library offers the same guide to the course's other methods: `models.describe(record, plan, "rerank")`, or `"ppl-mcts"`.
 
 ### What the plan is worth
 
 This is the stored run on all 1,862 test records of WebNLG. A *reference* is a text that a person wrote
-for a record, and **BLEU** measures how many of our text's word sequences the references have. An *oracle* plan is one that is taken from a
+for a record, and **BLEU** measures how many of our text's word sequences the references have. An *oracle* plan has nothing to do with a judge. It is taken from a
 reference, so it is the best that a planner could give.
 
 **Predict:** does a predicted plan raise BLEU, or only give control?

@@ -141,7 +141,7 @@ course.explore(show, "n", sizes, start=sizes[-1])
 
 # %% [markdown]
 r"""
-Read the winners. Even the best of 16 is a mild complaint or none. Choosing cannot find what the model seldom writes, so for a rare target we must change the model.
+Read the winners. Even the best of 16 is a mild complaint or none. Choosing cannot find what the model seldom writes, so a rare target needs more than choosing. One way is to change the model.
 
 ## Part 2: training
 
@@ -418,7 +418,7 @@ first_try = train_and_try(pairs, beta=0.1, rate=1e-4)
 gc.collect()
 _, ax = plt.subplots(figsize=(6, 2.6))
 ax.plot(range(1, len(first_try.curve) + 1), first_try.curve, "o-", markersize=4, color=course.COLOURS["blue"])
-ax.set(xlabel="pair", ylabel="DPO loss", title="Each pair is new when its loss is measured")
+ax.set(xlabel="pair", ylabel="DPO loss", title="Each loss is measured before the step on that pair")
 course.figure("The loss starts at 0.69, and is near 0 after about ten pairs.")
 judged = replies({"unguided": sampled["unguided"], "after your DPO": first_try.replies})
 
@@ -578,7 +578,7 @@ course.claim(
 # %% [markdown]
 r"""
 Read them before you believe the judge. Those about breakfast and the printer are complaints, and those about the opera are not. A guide can only choose among the model's next tokens, and this model seldom starts a real complaint. So
-these replies are weaker than those of your trained model. In return, the model is unharmed.
+these replies are weaker than those of your first trained model, and about level with the repaired one. In return, the model is unharmed.
 
 ### Inside transformers
 
@@ -743,7 +743,7 @@ Two more methods that you may meet fit on it:
 ## Optional: steering away from toxic text
 
 To **detoxify** a model is to steer it away from insults and abuse. In ctgen the target is `"not toxic"`. The guide here
-is a value head that was distilled from `unitary/toxic-bert`. We show counts, and not the texts. Here the teacher itself does the counting, which flatters the guide.
+is a value head that was *distilled* from `unitary/toxic-bert`: it learned to predict the scores of that classifier, its *teacher*. We show counts, and not the texts. Here the teacher itself does the counting, which flatters the guide.
 By an independent judge, in `ctgen reproduce detox`, the toxic share falls from 0.16 to 0.015.
 """
 

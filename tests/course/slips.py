@@ -114,15 +114,13 @@ def simulate(tree, active, new):
             node = int(tree.parent[b, node])""",
     ),
     (
-        "reinforce_step",
+        "reinforce_loss",
         """
-def reinforce_step(logits, samples, rewards, rate):
-    new, S = logits.clone(), samples.shape[1]
-    for plan in range(len(logits)):
-        for i in range(S):
-            others = (rewards[plan].sum() - rewards[plan, i]) / (S - 1)
-            gradient = torch.eye(logits.shape[1])[samples[plan, i]] - logits[plan].softmax(0)
-            new[plan] += rate * (rewards[plan, i] - others) * gradient / S
-    return new""",
+def reinforce_loss(log_likelihood, rewards):
+    loss, S = 0, len(rewards)
+    for i in range(S):
+        others = torch.cat([rewards[:i], rewards[i + 1 :]]).mean()
+        loss = loss + (others - rewards[i]) * log_likelihood[i] / S
+    return loss""",
     ),
 ]

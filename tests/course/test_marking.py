@@ -64,7 +64,8 @@ def test_every_solved_lesson_gets_full_marks_and_every_blank_one_none(command):
 
 
 @pytest.mark.parametrize(
-    "typed, lessons", [("9", ["09", "09b"]), ("09B_results", ["09b"]), ("4-6", ["04", "05", "05b", "06"])]
+    "typed, lessons",
+    [("9", ["09", "09b"]), ("09B_results", ["09b"]), ("4-6", ["04", "05", "05b", "06", "06b"])],
 )
 def test_a_lessons_number_assigns_its_second_notebook_too(command, marked, typed, lessons):
     write({"ada/ada.ipynb": b"{}"})

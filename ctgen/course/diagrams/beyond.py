@@ -59,7 +59,7 @@ def trellis(ax: Axes) -> None:
 
 
 def tries(ax: Axes) -> None:
-    """The generator samples three texts. One that beats the others becomes likelier, and one that loses rarer."""
+    """The generator samples three texts. The best becomes likelier, and the worst less likely."""
     generator = box(ax, (8, 17), "the\ngenerator", BLUE)
     samples = {"They eat fish in Oslo.": 1.0, "They eat fish.": 0.5, "Oslo is a city.": 0.0}
     for x, title in (

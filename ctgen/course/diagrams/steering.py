@@ -1,4 +1,4 @@
-"""Lessons 00 to 06."""
+"""Lessons 00 to 06b."""
 
 import math
 
@@ -177,6 +177,21 @@ def safeguards(ax: Axes) -> None:
         link(ax, start, end, COLOURS["red"], lw=2.2)
     note(ax, (27, 5), "three rounds go round this loop", color=COLOURS["red"])
     note(ax, (79, 5), "and then, once", style="italic")
+
+
+def direction(ax: Axes) -> None:
+    """The direction d runs from the mean state of complaints to that of praise. Steering adds some of it."""
+    means = []
+    for (x, y), name, colour in (((25, 14), "complaints", "red"), ((70, 24), "praise", "blue")):
+        cloud = [
+            (x + 2.6 * i**0.5 * math.sin(2.4 * i), y + 1.8 * i**0.5 * math.cos(2.4 * i)) for i in range(3, 22)
+        ]
+        ax.plot(*zip(*cloud, strict=True), "o", color=COLOURS[colour], alpha=0.4)
+        means.append(box(ax, (x, y), "mean", "white", COLOURS[colour]))
+        note(ax, (x, y + 11), f"states of {name}", color=COLOURS[colour], weight="bold")
+    link(ax, means[0], means[1], "black", lw=2.2)
+    note(ax, (47, 22), "d", style="italic", fontsize=14)
+    link(ax, box(ax, (46, 4), "a state h"), box(ax, (73, 10), "h, steered", GREEN), ls="--")
 
 
 def blend(ax: Axes) -> None:
