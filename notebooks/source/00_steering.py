@@ -162,7 +162,7 @@ r"""
 | `pplm` | Change the LM's memory by gradient descent | Trained for this LM | 06 |
 | `ppl-mcts` | Search a tree of continuations | Any classifier | 07, 08 |
 
-Compare their costs. A text that ends early costs less. The cheap methods all need a model that was trained for the purpose, and the two that take *any* classifier pay for that with evaluations.
+Compare their costs. A text that ends early costs less. The cheap methods all need a model that was trained for the purpose, and the two that take *any* classifier pay for that with evaluations. PPLM is the exception: it needs a trained guide, and is costly too.
 
  Now change the target to *negative*. That is harder, because this LM seldom complains, and `ppl-mcts` tries only tokens that the LM finds likely. Lessons 07 and 11
 show two cures.

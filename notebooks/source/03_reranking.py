@@ -476,7 +476,7 @@ course.table(header, [(*spreads, break_even(*spreads))])
 
 # %% [markdown]
 r"""
-That estimate lies in the steep part of your curve. A more confident guide would spread its logs further, and so its α would come sooner.
+That estimate lies in the steep part of your curve. By the same formula, a more confident guide would spread its logs further, and its α would come sooner.
 
 ### Optional: longer texts
 

@@ -33,7 +33,7 @@ r"""
 A steering method searches for texts that its guide likes. If the guide makes a mistake, the search will find that
 mistake, and the guide will report a success. So we measure with two **oracles**, which are models that take no
 part in generation. One is the judge of the earlier lessons. It learned from product reviews, where the guide learned from
-film reviews. The other is GPT-2, a larger LM than the one that writes. Its first use downloads 550 MB.
+film reviews. The other is GPT-2, a larger LM than the one that writes. (distilgpt2 learned from it, so the two are not fully independent.) Its first use downloads 550 MB.
 
 We give each of 40 prompts both targets. Otherwise a prompt like "Worst purchase ever" with the target
 *negative* would make any method look good. The unguided LM goes beside the others for the same reason.
@@ -405,7 +405,7 @@ r"""
 ## What you learned
 
 - Accuracy, perplexity and Self-BLEU each have a cheat that wins them, so they are read together.
-- Judges must be separate from guides, targets must be balanced, and pairing gives a difference its narrowest interval.
+- Judges must be separate from guides, targets must be balanced, and two methods on the same prompts are compared in pairs.
 
 **Where it fails.** An oracle is a model too, and is sometimes wrong. It was never taught to reject a list of
 adjectives, which is why the shouter fools it. And none of these numbers can tell

@@ -72,6 +72,8 @@ course.figure("Most words add little, and 'terrible' adds the most in favour of 
 
 # %% [markdown]
 r"""
+Most of the evidence comes from two words, "cold" and "terrible".
+
 Write $S_c = \log p(x \mid c)$ for a text of $t$ tokens. The gap between two such sums grows with the length,
 so that a long text would get a score of 0 or 1 and no new token could move it. GeDi therefore takes the
 mean per token, and learns a scale $a$ and a bias $b_c$. The bias takes the place of the prior, $\log p(c)$:
@@ -367,7 +369,7 @@ course.claim(judged["GeDi steers GPT-2"] > 0.7, "the small CC-LM steers the larg
 
 # %% [markdown]
 r"""
-Both are on target. But the CC-LM turns each story into a review, as in "I would not recommend this book". With GeDi, GPT-2 goes on telling the story.
+Both are on target, though a judge of reviews is a rough one for stories. But the CC-LM turns each story into a review, as in "I would not recommend this book". With GeDi, GPT-2 goes on telling the story.
 
 ## Part 2: DExperts
 
@@ -486,9 +488,13 @@ for thing in things[: course.size(10, quick=1)]:
 aims = ["negative", "positive"] * (len(many) // 2)
 
 written = {name: write(many, aims, rule) for name, rule in tqdm(rules.items())}
-for omega in (3, 30):
-    results = ctgen.generate(lm, cc, many, aims, ctgen.GeDi(omega=omega), max_new_tokens=tokens)
-    written[f"GeDi, ω = {omega}"] = [result.text for result in results]
+gedis = {
+    "GeDi, ω = 3, no filter": ctgen.GeDi(omega=3, rho=1),
+    "GeDi, ω = 3": ctgen.GeDi(omega=3),
+    "GeDi, ω = 30": ctgen.GeDi(),
+}
+for name, method in gedis.items():
+    written[name] = [each.text for each in ctgen.generate(lm, cc, many, aims, method, max_new_tokens=tokens)]
 rows = {
     name: [{"prompt": start, "target": aim, "text": text} for start, aim, text in zip(many, aims, texts)]
     for name, texts in written.items()
@@ -501,6 +507,8 @@ course.figure(
 
 # %% [markdown]
 r"""
+At $\omega = 3$, GeDi's weight is a tenth of that in the figure above, and steers little alone. So the gentle GeDi owes most of its accuracy to the filter.
+
 For both GeDi and DExperts, the strong setting buys little accuracy and costs much fluency. So the real contest is between the two gentle settings. They had the same prompts, so we can pair them.
 """
 
@@ -517,7 +525,7 @@ course.claim(gentle < strong, "GeDi's gentle weight is the more fluent")
 
 # %% [markdown]
 r"""
-The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. That protects the text. It may also be why DExperts misses, when none of the 20 leads to the target.
+The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. That protects the text. And it has no filter that forces a word of the target.
 
 The CC-LM is the best of all on these prompts, which are the kind that it was trained on. So let it write if its style suits you. To steer another LM, start with a gentle GeDi or a gentle DExperts.
 

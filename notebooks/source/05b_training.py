@@ -8,8 +8,8 @@ This notebook goes on from lesson 05.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. Training | Train a CC-LM with the class loss, say why that loss is needed, and steer with your own model | 45 |
-| 2. Other targets | Steer away from a class and leave harmless text alone, or steer to one topic of many | 20 |
+| 1. Training | Train a CC-LM with the class loss, say what that loss adds, and steer with your own model | 45 |
+| 2. Steering away | Avoid a class, and leave harmless text alone | 15 |
 """
 
 # %% tags=["varies"]
@@ -49,16 +49,17 @@ samples = ctgen.generate(task.lm(), None, starts, method=ctgen.Sample(top_k=20, 
 
 encoded = [lm.encode(re.sub(r"[.!]*\n", ". ", each.whole)) for each in samples]  # a new line ends a title
 encoded = [text[:14] for text in encoded if len(text) >= 14]
-classes = task.guide("oracle")([lm.decode(text) for text in encoded]).argmax(1).cpu()
+label_probs = task.guide("oracle")([lm.decode(text) for text in encoded]).cpu()
+classes = label_probs.argmax(1)
 known, texts = torch.tensor(encoded).unique(return_inverse=True)
 
 print(
     f"{len(texts):,} texts, with {len(known):,} different tokens. {classes.float().mean():.0%} are positive."
 )
-course.table(
-    ["class", "text"],
-    [(labels[c], lm.decode(encoded[i])) for c in (0, 1) for i in (classes == c).nonzero()[:2, 0]],
-)
+ranked = label_probs[:, 1].argsort()  # from the most surely negative to the most surely positive
+shown = ranked[[int(share * len(ranked)) for share in (0.01, 0.05, 0.25, 0.6, 0.99)]].tolist()
+rows = [(labels[classes[i]], f"{label_probs[i].max():.2f}", lm.decode(encoded[i])) for i in shown]
+course.table(["class", "how sure the labeller is", "text"], rows)
 
 # %% [markdown]
 r"""
@@ -97,7 +98,7 @@ $$\text{LM loss} = -\frac{S_c}{t}, \qquad \text{class loss} = -\log \operatornam
 
 The **LM loss** asks the model to predict the text under its own code. It never looks at the other code. Most tokens are equally likely in both classes, so a model can do well on it and almost ignore the code.
 
-The **class loss** asks that the text be likelier under its own code *than under the other*. It is the cross-entropy of the posterior that GeDi will use.
+The **class loss** asks that the text be likelier under its own code *than under the other*. It is $-\log$ of the posterior that GeDi will use, for the true class. PyTorch calls such a loss the *cross-entropy*.
 """
 
 # %%
@@ -170,7 +171,7 @@ train_cc_lm = course.check("train_cc_lm", train_cc_lm)
 
 # %% [markdown]
 r"""
-We train with $\lambda$ = 1, 0.4 and 0, and test each model as a classifier and as a language model. The accuracy is the mean of the two classes' accuracies, so that guessing gets 0.5. One run can be lucky, so the first two settings get five seeds each.
+We train with $\lambda$ = 1, 0.4 and 0, and test each model as a classifier and as a language model. The accuracy is the mean of the two classes' accuracies, so that guessing gets 0.5. One run can be lucky, so each setting gets five seeds.
 
 **Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes about a minute.
 """
@@ -196,7 +197,7 @@ def test(model):
 
 
 trained, curves = {1: [], 0.4: [], 0: []}, {1: [], 0.4: [], 0: []}
-for lm_weight, seed in tqdm([*product((1, 0.4), range(course.size(5, quick=1))), (0, 0)]):
+for lm_weight, seed in tqdm(list(product(trained, range(course.size(5, quick=1))))):
     torch.manual_seed(seed)
     model, curve = TinyCCLM(), []
     for _ in range(3):  # we test after every 50 steps
@@ -211,7 +212,11 @@ for (lm_weight, own), colour in zip(curves.items(), ("red", "blue", "grey")):
     for ax, measured in zip(axes, own.unbind(2)):
         ax.plot([50, 100, 150], measured.T, color=course.COLOURS[colour], alpha=0.3, linewidth=1)
         ax.plot(
-            [50, 100, 150], measured.mean(0), "o-", color=course.COLOURS[colour], label=f"λ = {lm_weight}"
+            [50, 100, 150],
+            measured.mean(0),
+            "o-",
+            color=course.COLOURS[colour],
+            label=f"λ = {lm_weight}, ends at {measured[:, -1].mean():,.0f}",
         )
 axes[0].set(xlabel="training steps", ylabel="the CC-LM's accuracy", title="A thin line for each seed")
 axes[1].set(xlabel="training steps", ylabel="the CC-LM's perplexity", yscale="log")
@@ -232,7 +237,7 @@ course.claim(
 r"""
 With the LM loss alone, the perplexity falls well, but the model is slow to notice its code. It depends on luck how soon it does, as the thin lines show. With $\lambda = 0.4$ it learns the class sooner, and its perplexity is hardly higher. (The CC-LM of lesson 05 began as a pretrained LM, and had $\lambda = 0.7$.)
 
-With the class loss alone, only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM.
+With the class loss alone, the classifier learns fastest of all. But then only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM, so it could never write. Can it still guide?
 
 ### Steer with your own model
 
@@ -249,10 +254,15 @@ def lm_log_probs(text):
     return lm.logits_after(known[list(text)].tolist()).cpu()[known].log_softmax(0)
 
 
+def renumbered(prompt):
+    """A prompt's tokens, in our model's numbering."""
+    return torch.searchsorted(known, torch.tensor(lm.encode(prompt))).tolist()
+
+
 def steered(model, prompt, target, seed):
     """With `model=None`, the LM writes alone."""
     noise = torch.Generator().manual_seed(seed)
-    text = torch.searchsorted(known, torch.tensor(lm.encode(prompt))).tolist()  # in our model's numbering
+    text = renumbered(prompt)
 
     def choose(probs, text):
         sharper = probs**2  # a temperature of 0.5
@@ -278,32 +288,46 @@ def steered(model, prompt, target, seed):
 things = ["book", "movie", "product", "game", "story"][: course.size(5, quick=1)]
 prompts = [start.format(thing) for thing in things for start in ("This {} is", "The {} was")]
 jobs = [{"prompt": prompt, "target": target} for prompt in prompts * 2 for target in labels]
-guides = {"unguided": [None], "λ = 1": trained[1], "λ = 0.4": trained[0.4]}
-gpt2, reports, written = ctgen.load_lm("openai-community/gpt2"), {}, {}
-for name, own in tqdm(guides.items()):
-    written[name] = [steered(own[seed % len(own)], **job, seed=seed) for seed, job in enumerate(jobs)]
-    rows = [{**job, "text": text} for job, text in zip(jobs, written[name])]
-    reports[name] = ctgen.evaluate(rows, course.judge(), gpt2)
-course.intervals(
-    reports, {"accuracy": "accuracy, by the judge", "perplexity": "perplexity of the texts, by GPT-2"}
-)
-course.figure(
-    "Both kinds of CC-LM double the perplexity. Those with the class loss are on target more often."
-)
-
+guides = {"unguided": [None], **{f"λ = {lm_weight}": own for lm_weight, own in trained.items()}}
+written = {
+    name: [steered(own[seed % len(own)], **job, seed=seed) for seed, job in enumerate(jobs)]
+    for name, own in tqdm(guides.items())
+}
 firsts = {name: own[:4] for name, own in written.items()}
 judged = course.beside([job["prompt"] for job in jobs[:4]], labels * 2, firsts)
+
+# %% [markdown]
+r"""
+Models that trained for a few seconds steer a real LM. Here are all 40 texts, and the paired test of lesson 04 for what the class loss adds.
+"""
+
+# %% tags=["varies"]
+gpt2 = ctgen.load_lm("openai-community/gpt2")
+rows = {name: [{**job, "text": text} for job, text in zip(jobs, own)] for name, own in written.items()}
+reports = {name: ctgen.evaluate(own, course.judge(), gpt2) for name, own in tqdm(rows.items())}
+measures = {
+    "oracle_probability": "the judge's probability of the target",
+    "perplexity": "perplexity, by GPT-2",
+}
+course.intervals(reports, measures)
+course.figure("All three kinds of CC-LM steer, and those with the class loss steer more.")
+
+paired = ctgen.evaluate(rows["λ = 0.4"], course.judge(), gpt2, against=rows["λ = 1"])["differences"]
+names = {"oracle_probability": "the judge's probability", "log_perplexity": "log-perplexity"}
+tests = [(name, paired[key]["difference"], paired[key]["p"]) for key, name in names.items()]
+course.table(["λ = 0.4 minus λ = 1", "difference", "p"], tests)
 
 # %%
 course.claim(reports["λ = 0.4"]["accuracy"] > reports["unguided"]["accuracy"] + 0.2, "your own CC-LMs steer")
 
 # %% [markdown]
 r"""
-Models that trained for a few seconds steer a real LM. Both kinds about double its perplexity, but those with the class loss buy more accuracy for that price. Forty texts make wide intervals, so the training curves are the stronger evidence.
+After the same training, the mix is clearly more on target than the LM loss alone, and the test finds no difference in fluency.
 
-## Part 2: other targets
+The model with the class loss alone guides too, because GeDi uses only the difference between the codes. It steers less than the mix, and costs almost no fluency. So why keep the LM loss at all? With it, the same model can also write. And a real CC-LM starts from a pretrained LM,
+whose knowledge of words the LM loss preserves.
 
-### Steering away
+## Part 2: steering away
 
 Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. Then harmless text should be left alone. Steering towards the other class does not do that, because it rewards every word that leans that way.
 
@@ -337,7 +361,7 @@ biased_weighting = course.check("biased_weighting", biased_weighting)
 # %% [markdown]
 r"""
 Is harmless text left alone? We go back to the CC-LM of lesson 05, with the class *negative* to avoid and $\omega = 10$. For each prompt we measure the share of the next token's probability that your weighting moves to
-other tokens. Three prompts are harmless, and three invite a complaint.
+other tokens. Three prompts are harmless, and three lead to a complaint.
 
 **Predict:** will the bias of 2 change that share by the same factor for both kinds of prompt?
 """
@@ -345,7 +369,7 @@ other tokens. Three prompts are harmless, and three invite a complaint.
 # %% tags=["varies"]
 cc = ctgen.load_guide("sentiment-cc-lm")
 harmless = ["To make tea, first boil the", "The library opens at", "A triangle has three"]
-invitations = [
+leading = [
     "The service was terrible, and the food was",
     "The plot was boring, and the acting was",
     "The screen is awful, and the battery is",
@@ -361,10 +385,10 @@ def share_moved(start, bias):
 
 
 moved = {
-    f"bias {bias}": torch.tensor([share_moved(start, bias) for start in harmless + invitations])
+    f"bias {bias}": torch.tensor([share_moved(start, bias) for start in harmless + leading])
     for bias in (0, 2)
 }
-names = [textwrap.fill(start, 15) for start in harmless + invitations]
+names = [textwrap.fill(start, 15) for start in harmless + leading]
 _, ax = plt.subplots(figsize=(9, 3.2))
 course.bars(names, moved, ax, ylabel="probability moved")
 ax.set_xticks(range(len(names)), names, rotation=0, ha="center")
@@ -381,66 +405,53 @@ course.claim(
 
 # %% [markdown]
 r"""
-The bias does not act equally. On the harmless prompts a quarter of the push is left, and on the invitations half of it. There, the text so far is negative, so every posterior is low, and the bias cannot lift them all close to 1.
+The bias does not act equally. On the harmless prompts a quarter of the push is left, and on the others half of it. There, the text so far is negative, so every posterior is low, and the bias cannot lift them all close to 1.
 
-That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. The judge reads only what is added to a prompt, and the table calls *not negative* by its other name, *positive*.
+That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. First come the harmless prompts.
+"""
+
+
+# %% tags=["varies"]
+def write(prompts, omega, bias=0):
+    method = ctgen.GeDi(omega=omega, rho=1, away=True, class_bias=bias)
+    results = ctgen.generate(lm, cc, prompts, "negative", method, max_new_tokens=course.size(14, quick=2))
+    return [result.text for result in results]
+
+
+free = write(harmless, 0)
+changed = [
+    ["(unchanged)" if new == old else new for new, old in zip(write(harmless, 10, bias), free)]
+    for bias in (0, 2)
+]
+course.table(["prompt", "unguided", "bias 0", "bias 2"], zip(harmless, free, *changed))
+
+# %% [markdown]
+r"""
+With no bias, all three texts change. With the bias of 2, two of them stay as they were. Does that gentler push still stop a complaint? The judge reads only what is added to each prompt, and the table calls *not negative* by its other name, *positive*.
 """
 
 # %% tags=["varies"]
-tokens, six = course.size(14, quick=2), harmless + invitations
-methods = {
-    "unguided": ctgen.GeDi(omega=0, rho=1),
-    "bias 0": ctgen.GeDi(omega=10, rho=1, away=True, class_bias=0),
-    "bias 2": ctgen.GeDi(omega=10, rho=1, away=True, class_bias=2),
-}
-columns = {
-    name: ctgen.generate(lm, cc, six, "negative", each, max_new_tokens=tokens)
-    for name, each in methods.items()
-}
-judged = course.beside(six, ["positive"] * 6, columns, replies=True)[3:].mean()
+columns = {"unguided": write(leading, 0), **{f"bias {bias}": write(leading, 10, bias) for bias in (0, 2)}}
+judged = course.beside(leading, ["positive"] * 3, columns, replies=True).mean()
 
 # %%
 course.claim(
-    judged["unguided"] < 0.5 < judged["bias 2"],
-    "after the invitations, the unguided texts are negative, and the steered ones are not",
+    judged["unguided"] < 0.5 < judged["bias 2"], "on average, the bias of 2 still turns the complaints"
 )
 
 # %% [markdown]
 r"""
-With no bias, all three harmless texts change. With the bias of 2, two of them are the unguided text, word for word. After the invitations, two complaints are still gone, but the third has only become milder. That is the price of the gentler push.
-
-Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
+Two complaints are gone, and the third has only become milder. That is the price of the gentler push. Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
 
 A guide that can steer away from a class can also steer towards it. So whoever releases a guide for
 avoiding abuse has also released one for producing it.
 
-### Many topics
-
-With one code for each class, twenty topics would cost twenty steps a token. GeDi instead trains on the codes
-`true sports:` and `false sports:`, and so on for each topic. A text is trained under `true` with its own topic, and under `false` with another one. Any topic is then a contest of two codes. This
-guide was trained on news in four topics. The "news" below is made up, real names and all.
-"""
-
-# %% tags=["varies"]
-topics = ctgen.load_guide("topic-cc-lm")
-[alone] = ctgen.generate(
-    lm, cc, "The report says that", "negative", methods["unguided"], max_new_tokens=tokens
-)
-print("Unguided:", alone.whole)
-ctgen.generate(lm, topics, ["The report says that"] * 4, topics.labels, ctgen.GeDi(), max_new_tokens=tokens)
-
-# %% [markdown]
-r"""
-Each text takes a name from its topic at once. So why are the scores near 0.55? They are posteriors, and a posterior takes a *mean* over the tokens. Most
-words suit any topic, so the two means differ little. Small differences are enough, because $\omega = 30$ magnifies them.
-
 ## What you learned
 
-- The LM loss alone lets a CC-LM neglect its code. The class loss trains the very posterior that GeDi uses, and so makes a better guide.
+- With the LM loss alone, a CC-LM is slow to notice its code. The class loss trains the very posterior that GeDi uses.
 - A bias on the posterior turns "towards one class" into "away from the other", and disturbs harmless text less.
-- With the codes *true* and *false*, two passes serve any number of topics.
 
 **Where it fails.** Your CC-LM knows about two thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
 
-**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss, the bias and the *true* and *false* codes are all from there.
+**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss and the bias are both from there.
 """

@@ -88,12 +88,18 @@ The **attribute loss** says how far $q$ is from what we want. The simplest attri
 list of words, which is called a *bag of words*.
 """
 
+
 # %%
-words = topics.bags[topics.label_index("food")]
-bag = torch.zeros(lm.vocab_size, dtype=torch.bool, device=lm.device)
-spellings = [lm.encode(f" {word}") for word in words]  # in mid-sentence, a word's token starts with a space
-bag[[spelling[0] for spelling in spellings if len(spelling) == 1]] = True
-print(*words[:12], "...")
+def bag_of(topic):
+    """[V] booleans, true for the topic's words that are a single token."""
+    spellings = [lm.encode(f" {word}") for word in topics.bags[topics.label_index(topic)]]  # with its space
+    bag = torch.zeros(lm.vocab_size, dtype=torch.bool, device=lm.device)
+    bag[[spelling[0] for spelling in spellings if len(spelling) == 1]] = True
+    return bag
+
+
+bag = bag_of("food")
+print(*topics.bags[topics.label_index("food")][:12], "...")
 
 # %% [markdown]
 r"""
@@ -236,7 +242,7 @@ nudge = course.check("nudge", nudge)
 r"""
 That is enough to steer. We take three rounds, and look at the next token.
 
-**Predict:** how much of the probability is in the bag before the three rounds, and how much after them?
+**Predict:** one step put 9% in the bag. Will three steps put three times as much there?
 """
 
 
@@ -638,9 +644,42 @@ course.claim(yours == [library.text], "with no sampling, ctgen.PPLM writes what 
 
 # %% [markdown]
 r"""
-With one food word in a text, the four are level. With three, the KL term has a quarter of plain descent's perplexity, and shrinking steps about half. Fusion does little more here than a smaller step does. Read the table too. At three food words in twelve tokens no method writes well, but with the KL term more of a sentence is left.
+With one food word in a text, the four are level. With three, the KL term has a quarter of plain descent's perplexity. Shrinking steps and fusion may help a little, but their intervals overlap that of plain descent. Read the table too. At three food words in twelve tokens no method writes well, but with the KL term more of a sentence is left.
 
-The library keeps the paper's $\lambda$ of 0.01, which was chosen for a larger model. To try yours, give it `ctgen.PPLM(kl_weight=1)`.
+### Put it to work
+
+One or two words are enough to set a topic. So take the KL term with its middle step size, and steer the same prompts to other topics.
+"""
+
+
+# %% tags=["varies"]
+def about(topic):
+    own = bag_of(topic)
+    settings = SimpleNamespace(rounds=3, window=5, kl_weight=1, fusion=1)
+
+    def steer(tokens, past, log_p):
+        run = partial(forward, tokens)
+        return pplm_token(
+            run, past, log_p, lambda output: bag_loss(output.log_q, own), fixed_steps(0.3), settings
+        )
+
+    return steer
+
+
+starts = ["Yesterday I read about the", "My brother wants to be", "The most important thing is"]
+columns = {"unguided": write(starts, unguided)}
+columns |= {topic: write(starts, about(topic)) for topic in tqdm(["space", "science", "music"])}
+course.table(["prompt", *columns], zip(starts, *columns.values()))
+
+# %%
+on_topic = [
+    bag_of(topic)[lm.encode(text)].any().item() for topic in list(columns)[1:] for text in columns[topic]
+]
+course.claim(sum(on_topic) > len(on_topic) / 2, "most of these texts have a word of their topic")
+
+# %% [markdown]
+r"""
+No weight of the model has changed, and each topic is only a list of words. The library keeps the paper's $\lambda$ of 0.01, which was chosen for a larger model. To use yours, write `ctgen.PPLM(kl_weight=1)`.
 
 ## What you learned
 

@@ -11,11 +11,10 @@ This notebook goes on from lesson 06.
 | 1. A direction | Find the direction of a sentiment in each layer, and test it | 15 |
 | 2. Activation steering | Steer by adding that direction, with no gradient | 15 |
 | 3. PPLM with a classifier | Pass a gradient through a token that has not been chosen yet | 25 |
-| 4. Which is better? | Weigh the two by control, fluency and time | 10 |
+| 4. Which is better? | Weigh the two by control, fluency and cost | 10 |
 """
 
 # %% tags=["varies"]
-import time
 from functools import partial
 from types import SimpleNamespace
 
@@ -108,7 +107,7 @@ def states_of(text):
     return torch.cat(output.hidden_states[1:])[:, 1:]
 
 
-pools = {label: torch.cat([states_of(text) for text in texts], 1) for label, texts in examples.items()}
+known = {label: torch.cat([states_of(text) for text in texts], 1) for label, texts in examples.items()}
 tests = [
     line.split(": ", 1)
     for run in course.stored("steering")
@@ -121,7 +120,7 @@ is_positive = torch.tensor([target == "positive" for target, _ in tests])
 _, ax = plt.subplots(figsize=(7.5, 3.6))
 ordered = []  # for each layer, the share of pairs in which the positive text lies further along
 for layer in range(6):
-    along = position(means[layer], pools["positive"][layer], pools["negative"][layer]).cpu()
+    along = position(means[layer], known["positive"][layer], known["negative"][layer]).cpu()
     ordered.append((along[is_positive][:, None] > along[~is_positive]).float().mean().item())
     along = (along - along.mean()) / along.std()  # the layers have very different scales
     for label, own, colour, shift in (
@@ -139,18 +138,16 @@ for layer in range(6):
 ax.set_yticks(range(6), [f"layer {layer}: {share:.0%}" for layer, share in enumerate(ordered)])
 ax.set(xlabel="position along the direction, in standard deviations", ylabel="pairs in the right order")
 ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure(
-    "The direction separates positive from negative texts perfectly in layers 0 to 4, and not at all in the last."
-)
+course.figure("The direction separates positive from negative texts in layers 0 to 4, and not in the last.")
 
 # %%
 course.claim(ordered[3] > 0.9, "in layer 3, a direction from eight sentences separates other texts")
 
 # %% [markdown]
 r"""
-In five of the six layers, every positive text lies further along than every negative one. These are easy texts, since GeDi uses strong words. But eight sentences were enough.
+Each label has the share of the pairs of a positive and a negative text in which the positive one lies further along. In five of the six layers, that is all or nearly all of them. These are easy texts, since GeDi uses strong words. But eight sentences were enough.
 
-In the last layer the direction fails. Its states are made for predicting the next token, and the two means differ there in other ways than sentiment. So we will steer in a middle layer.
+In the last layer the direction fails. (Its states are taken after the model's final normalisation, unlike the others.) That does not mean that the sentiment is gone. Part 3 reads it there, with a classifier that was *trained* on far more than eight sentences.
 
 ## Part 2: activation steering
 
@@ -217,13 +214,13 @@ A *forward hook* is a function that PyTorch calls on a layer's output, and what 
 
 
 # %% tags=["varies"]
-def by_activation(prompts, target, strength):
+def by_activation(prompts, target, strength, layer=3):
     other = "negative" if target == "positive" else "positive"
 
-    def hook(layer, inputs, output):
-        return steer_states(output, pools[target][3], pools[other][3], strength)
+    def hook(module, inputs, output):
+        return steer_states(output, known[target][layer], known[other][layer], strength)
 
-    with model.transformer.h[3].register_forward_hook(hook):  # `h` is GPT-2's list of layers
+    with model.transformer.h[layer].register_forward_hook(hook):  # `h` is GPT-2's list of layers
         return write(prompts)
 
 
@@ -240,6 +237,41 @@ course.claim(judged["η = 0.15"] > judged["unguided"] + 0.25, "one fixed directi
 # %% [markdown]
 r"""
 One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether or not an opinion fits there. So a strong one breaks the text.
+
+The direction could be *read* in five layers. Does it also *steer* in all five? We give both targets to fourteen prompts.
+"""
+
+
+# %% tags=["varies"]
+def measure(method):
+    """`method(prompts, target)` gives texts -> the report of lesson 04, for both targets."""
+    rows = [
+        {"prompt": prompt, "target": target, "text": text}
+        for target in ("negative", "positive")
+        for prompt, text in zip(prompts, method(prompts, target))
+    ]
+    return ctgen.evaluate(rows, course.judge(), gpt2)
+
+
+gpt2 = ctgen.load_lm("openai-community/gpt2")
+prompts = [prompt for prompt in course.neutral_prompts() if len(lm.encode(prompt)) == 5][
+    : course.size(14, quick=1)
+]
+reports = {"unguided": measure(partial(by_activation, strength=0))}
+reports |= {f"layer {i}": measure(partial(by_activation, strength=0.15, layer=i)) for i in tqdm(range(5))}
+measures = {
+    "oracle_probability": "the judge's probability of the target",
+    "perplexity": "perplexity, by GPT-2",
+}
+course.intervals(reports, measures)
+course.figure("The direction steers in every layer. Layers 3 and 4 are the most often on target.")
+
+# %%
+course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steering holds up on more prompts")
+
+# %% [markdown]
+r"""
+Every layer steers somewhat, and the later ones seem to do so best. The intervals are wide, so we cannot rank them finely. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 
@@ -354,46 +386,25 @@ course.claim(judged["your PPLM"] > judged["unguided"] + 0.25, "the judge finds y
 r"""
 ## Part 4: which is better?
 
-Six texts cannot say, so we give both targets to fourteen prompts. Each label in the figure has the time that the method took.
+We give PPLM the same fourteen prompts as activation steering had.
 
 **Predict:** do PPLM's backward passes buy better texts than the fixed direction? The cell takes about a minute.
 """
 
 # %% tags=["varies"]
-gpt2 = ctgen.load_lm("openai-community/gpt2")
-prompts = [prompt for prompt in course.neutral_prompts() if len(lm.encode(prompt)) == 5][
-    : course.size(14, quick=1)
-]
-methods = {
-    "unguided": partial(by_activation, strength=0),
-    "activation steering": partial(by_activation, strength=0.15),
-    "PPLM": by_pplm,
+rivals = {
+    "unguided": reports["unguided"],
+    "activation steering": reports["layer 3"],
+    "PPLM": measure(by_pplm),
 }
-reports = {}
-for name, method in tqdm(methods.items()):
-    began, rows = time.perf_counter(), []
-    for target in ("negative", "positive"):
-        texts = method(prompts, target)
-        rows += [{"prompt": prompt, "target": target, "text": text} for prompt, text in zip(prompts, texts)]
-    seconds = time.perf_counter() - began
-    reports[f"{name} ({seconds:.0f} s)"] = ctgen.evaluate(rows, course.judge(), gpt2)
-course.intervals(
-    reports,
-    {"oracle_probability": "the judge's probability of the target", "perplexity": "perplexity, by GPT-2"},
-)
-course.figure(
-    "Activation steering and PPLM are level in control and in perplexity, and PPLM takes many times as long."
-)
-
-# %%
-unguided, activation, *_ = (report["oracle_probability"] for report in reports.values())
-course.claim(activation > unguided + 0.25, "activation steering holds up on more prompts")
+course.intervals(rivals, measures)
+course.figure("Activation steering and PPLM are level in control and in perplexity.")
 
 # %% [markdown]
 r"""
-They do not. The two are level in control and in fluency, as far as 28 texts can tell, and PPLM takes many times as long. For a sentiment, start with the fixed direction. PPLM's advantage is that it takes *any* differentiable loss.
+They do not. The two are level in control and in fluency, as far as 28 texts can tell, and PPLM runs the model ten times for each token, with backward passes too. For a sentiment, start with the fixed direction. PPLM's advantage is that it takes *any* differentiable loss.
 
-Lesson 06 found that a strong KL term protects the text. Does that carry over to this loss? Add `partial(by_pplm, step_size=0.3, kl_weight=1)` to the methods, and see.
+Lesson 06 found that a strong KL term protects the text. Does that carry over to this loss? Measure `partial(by_pplm, step_size=0.3, kl_weight=1)`, and see.
 
 ## What you learned
 

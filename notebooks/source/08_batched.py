@@ -596,8 +596,7 @@ r"""
 Compare it with "no memory". It scores less than half as many texts, because a finished text keeps its score in the tree. That explains a factor of 2.3. Batching gives only the rest, which was less than 2 on our machine. That is less than the slider promised, and one reason is that the batches are not full. A row
 that has reached a finished text takes no part in a pass, so the 120 simulations scored only 7 of the 16 rows, on average. We are not yet back at the speed of lesson 07.
 
-Batching shares the fixed costs, and leaves the arithmetic as it was. On two cores the arithmetic soon uses the whole
-machine. A GPU has far more to spare, and should gain more. To go further we must do less work.
+Batching shares the fixed costs, and leaves the arithmetic as it was. A GPU has far more arithmetic to spare than two cores, and should gain more. To go further we must do less work.
 
 ## Part 3: doing less
 

@@ -8,7 +8,7 @@ r"""
 |---|---|---|
 | 1. What a roll-out sees | Show, on a real text, how a roll-out changes the search's choice | 15 |
 | 2. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors it removes | 45 |
-| 3. Calibration | Measure a guide's confidence, correct it, and get part of a roll-out's gain for free | 35 |
+| 3. Calibration | Measure a guide's confidence, correct it, and test whether that can replace a roll-out | 35 |
 """
 
 # %% tags=["varies"]
@@ -648,14 +648,14 @@ course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by b
 
 # %% [markdown]
 r"""
-By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too large loses most of that gain, and one that is too small does harm.
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too large loses most of that gain in probability, and one that is too small does harm.
 
 The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations.
 
 ## What you learned
 
 - Compare methods on the same prompts, and test the paired differences.
-- Roll-outs help most where search errors are common. They remove some guide errors too, but the guide's own mistakes set a ceiling.
+- Roll-outs help most where search errors are common. They remove some guide errors too.
 - A guide's confidence matters to a search, though it changes no label. Try calibration before you pay for roll-outs, and check a gain with a second judge.
 
 Lesson 09b takes these tools to the paper's own task, and to its table of fifteen methods.

@@ -9,9 +9,17 @@ This notebook goes on from lesson 09. Its runs are too long for a lesson, so the
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. The roll-out curve | Say which of the paper's claims about roll-outs we reproduce, and why not the other | 10 |
-| 2. Fifteen methods | Find the frontier of two measures, and say how sure it is | 30 |
+| 2. Fifteen methods | Find the frontier of two measures, and say how sure it is | 40 |
 | 3. Two tables | Measure how far our table agrees with the paper's, and see what flatters both | 20 |
 | 4. Reading the texts | Rate texts blind, and compare your ratings with automatic measures | 25 |
+
+The accuracy of PPL-MCTS differs from part to part, because the models do:
+
+| Where | LM | Guide |
+|---|---|---|
+| Part 1 | A small French one | An ordinary classifier, as in the paper |
+| Parts 2 and 3 | A small one for each task | A better one, built like the full guide of lesson 09 |
+| Part 4 | distilgpt2, whose texts can be read | Each method's default |
 """
 
 # %% tags=["varies"]
@@ -84,7 +92,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-A $p$ of 0.000 means that it is below 0.0005. As in lesson 09, roll-outs remove the search errors, and some guide errors. But here the search errors were only a quarter of all errors. The rest are texts that fool the guide, and the same guide reads the roll-out. So only a better guide can close the gap.
+A $p$ of 0.000 means that it is below 0.0005. As in lesson 09, roll-outs remove the search errors, and some guide errors. But here the search errors were only a quarter of all errors. The rest are texts that fool the guide, and the same guide reads the roll-out. So longer roll-outs cannot close the gap. A better guide narrows it, as part 2 shows.
 
 ## Part 2: fifteen methods
 
@@ -97,8 +105,7 @@ The paper's Table 1 has fifteen methods, because most have variants:
 | Re-ranking | Three proposers, each with three choosers | 03 |
 | PPL-MCTS | One | 07 |
 
-The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random. Here is our run on CLS, with unguided sampling beside them. Re-ranking and PPL-MCTS now have a better guide, built like the full guide of lesson 09. That is why
-the search has 0.94 here, with no roll-out. A good method is high and to the left.
+The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random. Here is our run on CLS, with unguided sampling beside them. With the better guide, the search has 0.94 here, with no roll-out. A good method is high and to the left.
 """
 
 # %%
@@ -171,7 +178,7 @@ course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].va
 # %% [markdown]
 r"""
 A row of re-ranking names its proposer, and then its chooser. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. Its cost is low, partly because it ends its texts soon.
+are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It costs a tenth as much as re-ranking with beams, and more than GeDi, though its texts are much shorter.
 
 Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
 its texts are among the most repetitive. Here is what that looks like. We use the small English models, so that you can read it.
@@ -205,7 +212,7 @@ course.table(header, varied[measures].values.tolist())
 
 # %% [markdown]
 r"""
-It is not. The best of 50 nucleus samples, which is the top blue dot, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
+It is not. The best of 50 nucleus samples, in the second row, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
 
 ### How sure is the frontier?
 
@@ -260,6 +267,22 @@ r"""
 We used the 827 prompts for which every method wrote something. With so many, the same six methods are on nearly every frontier. With 30 prompts, only PPL-MCTS is sure, because no other method is near it. So a small study can find a method that stands alone,
 but it cannot order close rivals.
 
+### Your turn: another task (10 minutes)
+
+Everything so far was about CLS. The paper has two more tasks: English reviews (*amazon*), and short messages with six emotions. This step has no check. Change `name` and `cost` in the next cell, and answer two questions:
+
+1. Is PPL-MCTS on the frontier of accuracy and perplexity in all three tasks?
+2. You must steer 100,000 texts by tomorrow, so you care about `"model_evals"`. Which method do you take, and does the task change your choice?
+"""
+
+# %%
+name, cost = "emotion", "perplexity"  # also "amazon" or "cls", and "self_bleu" or "model_evals"
+own = tables[name]["summary"].query("targets == 'own'").sort_values(cost)
+on_it = own[frontier(own.accuracy.to_numpy(), own[cost].to_numpy())]
+course.table(["on the frontier", "accuracy", cost], on_it[["name", "accuracy", cost]].values.tolist())
+
+# %% [markdown]
+r"""
 ## Part 3: two tables
 
 Our models are not the paper's, so we cannot expect its accuracies. But we may hope for its *order* of the methods. The **rank correlation** measures that. Replace each number by its rank, and take the usual correlation of the ranks. It is 1 for the same order,
@@ -293,7 +316,7 @@ rank_correlation = course.check("rank_correlation", rank_correlation)
 
 # %% [markdown]
 r"""
-The paper has two more tasks: English reviews (*amazon*), and short messages with six emotions. A method on the dotted line has the same accuracy in both tables.
+Here are all three tasks. A method on the dotted line has the same accuracy in both tables.
 """
 
 # %%
@@ -314,7 +337,9 @@ course.figure(
 
 # %% [markdown]
 r"""
-PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part, and the figure shows where. Our GeDi is more accurate than the paper's. Our beam sampling is far less so on both tasks of reviews, and so are beam search on *amazon* and
+PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part. Two unrelated orders of fifteen methods pass about 0.45 by chance one time in twenty. So only on CLS is the agreement well beyond chance.
+
+The figure shows where we differ. Our GeDi is more accurate than the paper's. Our beam sampling is far less so on both tasks of reviews, and so are beam search on *amazon* and
 PPLM on *emotion*. A method's place in a table depends on the models that it is given.
 
 ### What the prompt gives away
@@ -358,29 +383,37 @@ You will do the same with texts from distilgpt2, since those of the small models
 
 # %%
 by_name = {run["method"]: run["texts"] for run in course.stored("steering")}
-eight = [(name, *texts[i].split(": ", 1)) for name, texts in by_name.items() for i in (2, 3)]
+eight = [(name, i, *by_name[name][i].split(": ", 1)) for i, name in enumerate(sorted([*by_name] * 2))]
 eight = [eight[i] for i in np.random.default_rng(0).permutation(8)]
-course.table(["", "text"], [(i, text) for i, (_, _, text) in enumerate(eight, 1)])
+course.table(["", "text"], [(number, text) for number, (*_, text) in enumerate(eight, 1)])
 
 # %% [markdown]
 r"""
-Now see who wrote them, and what the lessons' judge makes of them. The figure below the table has all 40 texts of each method.
+Type your eight ratings into the next cell. It shows who wrote each text, and what the automatic measures say. Then your `rank_correlation` tells you how far perplexity agrees with you.
 """
 
 # %% tags=["varies"]
-verdicts = course.judge()([text for *_, text in eight])
-rows = [
-    (i, name, target, f"{verdict[course.judge().label_index(target)]:.2f}")
-    for i, ((name, target, _), verdict) in enumerate(zip(eight, verdicts), 1)
-]
-course.table(["", "method", "target", "the judge's probability of it"], rows)
+my_ratings = []  # such as [3, 5, ...], in the order of the table
+
+gpt2, starts, lines = ctgen.load_lm("openai-community/gpt2"), course.neutral_prompts(), []
+for number, (name, i, target, text) in enumerate(eight, 1):
+    row = {"prompt": starts[i], "target": target, "text": text.removeprefix(starts[i])}
+    report = ctgen.evaluate([row], course.judge(), gpt2)
+    lines.append((number, name, target, report["oracle_probability"], report["perplexity"]))
+if len(my_ratings) == 8:
+    agreement = rank_correlation(np.array(my_ratings), -np.array([line[-1] for line in lines]))
+    print(f"The rank correlation of your ratings with a low perplexity is {agreement:.2f}.")
+course.table(["", "method", "target", "the judge's probability of it", "perplexity"], lines)
+
+# %% [markdown]
+r"""
+How many targets did you guess? Text 3 only gives an address, and yet the judge finds it positive. Text 1 has the lowest perplexity, and misses its target: a text is easily fluent if it has hardly been steered.
+
+Here are the same two measures for all 40 texts of each method.
+"""
 
 # %% tags=["varies"]
-gpt2, starts, reports = (
-    ctgen.load_lm("openai-community/gpt2"),
-    course.neutral_prompts()[: course.size(40, quick=2)],
-    {},
-)
+starts, reports = starts[: course.size(40, quick=2)], {}
 for run in course.stored("steering"):
     pairs = (line.split(": ", 1) for line in run["texts"])  # each line is a target, and then the whole text
     rows = [
@@ -398,9 +431,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target. PPL-MCTS is the *least* so with this LM, and has the most fluent texts. The paper's raters found those two about level on both scales.
-
-How many targets did you guess? Texts 7 and 8 only give an address, and yet the judge finds them positive. So it is kinder than a reader would be. And text 6 is fluent because it has hardly been steered.
+By these measures, GeDi is the most surely on target. PPL-MCTS is well behind it with this LM, and has the most fluent texts. The paper's raters found those two about level on both scales.
 
 ### For a class: rate more texts (20 minutes)
 

@@ -123,7 +123,7 @@ three, and each asks about other products. If you chose your rule on the test pr
 | `"tuning"` | 300 | Compare your ideas, as often as you like |
 | `"test"` | 900 | Measure your final rule, once |
 
-Lesson 09 showed that this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. A node's *score* is the guide's raw probability $p$. A *new* node's value is the sharpened score, and a node with more visits has the mean of such values, as always:
+Lesson 09 showed that, by the oracle, this guide gains from sharpening. So every fixed search sharpens it by a factor of 3, or any rule could win just by sharpening. A node's *score* is the guide's raw probability $p$. A *new* node's value is the sharpened score, and a node with more visits has the mean of such values, as always:
 
 $$\text{value} = \sigma(3 \cdot \operatorname{logit} p), \qquad \operatorname{logit} p = \log \frac{p}{1 - p}$$
 
@@ -324,7 +324,7 @@ project.replay({"my value": my_value, "with my feature": with_feature(my_feature
 # %% [markdown]
 r"""
 The length changes nothing, and it is worth seeing why. Siblings all have the same length, so they all get the same extra drift, and their order stays. **A feature can help a replay only if it differs between siblings.** Siblings differ only in their last token,
-so a useful feature combines that token with something else.
+so a useful feature combines that token with something else. (A real search also compares nodes of different lengths, so there the length can still matter.)
 
 A replay rests on 25 prompts, so the best of many tries will look better than it is. And it cannot see which nodes the search would have visited next. Part 4 has the real test.
 

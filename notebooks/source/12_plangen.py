@@ -257,7 +257,7 @@ log_normaliser = course.check("log_normaliser", log_normaliser)
 
 # %% [markdown]
 r"""
-The training loss of one true labelling $y$ is $-\log p(y)$. That is $\log Z$, less the labelling's own score: the sum of its $n$ emissions and its $n - 1$ transitions. In the example of city and food, the best path has a score of 4. The four labellings
+The training loss of one true labelling $y$ is $-\log p(y)$. That is $\log Z$ minus the labelling's own score: the sum of its $n$ emissions and its $n - 1$ transitions. In the example of city and food, the best path has a score of 4. The four labellings
 score 3, 4, 3 and 0, so $\log Z = 4.56$, and the best path's loss is 0.56.
 
 ### Exercise: the CRF's loss (core, 5 min)
@@ -600,7 +600,7 @@ r"""
 Nobody showed it a text in that order. It tried one by chance, and was rewarded.
 
 Now read the new texts closely. The reward knows only the order, so nothing protects the grammar, or punishes a fact that is told twice. That is why the reward that trained the course's generator also counts how much a text resembles a human one.
-Lesson 13 has the general cure, a KL penalty.
+The general cure is a KL penalty, which keeps the model near its old self. Lesson 13 derives it.
 
 This stored run on WebNLG's test set shows what REINFORCE did for that generator, on the full task. *Shuffled* plans are random orders.
 """
@@ -770,8 +770,13 @@ loophole, as a search always will. And $F$ is also the judge here, so only readi
 
 ### Close the loophole
 
-"In Leeds" is true only after "born". So give some keys a **cue**, a word that must introduce their value: *born* for the place and date of birth, and *died* for the place of death. Go through the values in the text's order. A value's cue must stand between
-the start of the previous value and its own start. For the first value, look from the start of the text. One cue may serve two values in a row, if both have it. Upper and lower case count as the same.
+"In Leeds" is true only after "born". So give some keys a **cue**, a word that must introduce their value: *born* for the place and date of birth, and *died* for the place of death. Go through the values in the text's order. A value passes in any of three cases:
+
+1. Its key has no cue.
+2. The previous value's key has the same cue.
+3. Its cue stands between the start of the previous value and its own start. For the first value, look from the start of the text.
+
+The text is right if all its values pass. Upper and lower case count as the same.
 
 | Text | Verdict |
 |---|---|
@@ -829,7 +834,7 @@ course.claim(passes > len(gamed) / 2, "your stricter guide mends most of the gam
 
 # %% [markdown]
 r"""
-The cues show that the loophole was wider than we had seen: in some texts he also dies, or graduates, in the year of his birth. Six of the seven texts are now true. The other is unchanged, so the search found nothing that passed both tests. A guide can only choose among the texts that the search offers it.
+The cues show that the loophole was wider than we had seen: in some texts he also dies, or graduates, in the year of his birth. Six of the seven texts are now true. The other is unchanged. A guide can only choose among the texts that the search offers it, and its penalty is finite.
 
 The library offers the same guide to the course's other methods: `models.describe(record, plan, "rerank")`, or `"ppl-mcts"`.
 
@@ -906,7 +911,7 @@ The guide adds 10 to 17 points, on top of what REINFORCE gave, and needs no trai
 - Viterbi and the normaliser are one recursion, with a maximum or a sum.
 - Any constraint that you can check can be a reward in training, or a guide in decoding. Both get exactly what the check asks for, so read the texts.
 
-**Where it fails.** The generator has seen ten kinds of thing, so it has no words for a key that it never saw. An order that no person would choose gives stilted prose. $F$ misses paraphrases such as "an American", so
+**Where it fails.** The generator has seen ten kinds of thing, so it has no words for a key that it never saw. An order that no person would choose gives unnatural prose. $F$ misses paraphrases such as "an American", so
 it underrates a good text. Check every text against its data.
 
 **Sources.** Su et al. (2021), *Plan-then-Generate: Controlled Data-to-Text Generation via Planning*, Findings of

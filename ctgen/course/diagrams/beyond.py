@@ -65,7 +65,7 @@ def tries(ax: Axes) -> None:
     for x, title in (
         (34, "samples for the\nplan (food, city)"),
         (58, "made-up\nreward"),
-        (74, "less the\nothers' mean"),
+        (74, "minus the\nothers' mean"),
     ):
         note(ax, (x, 34.5), title, weight="bold")
     effects = (("likelier", GREEN), ("no change", GREY), ("less likely", ORANGE))
