@@ -252,7 +252,7 @@ course.figure(
 r"""
 The filter stops when the curve has passed *both* lines.
 
-- At $\omega = 30$ the sure tokens hold far more than $\rho$. So $\tau$ decides, and "too" and "over" just miss it.
+- At $\omega = 30$ the tokens above $\tau$ hold far more than $\rho$. So $\tau$ decides, and "too" and "over" just miss it.
 - At $\omega = 3$ they hold less than $\rho$, so the filter goes on, and keeps "too" and "over" as well. It still drops "a", the LM's favourite. So the filter steers even when the weight is small.
 
 ### The whole method
@@ -507,7 +507,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-At $\omega = 3$, GeDi's weight is a tenth of that in the figure above, and steers little alone. So the gentle GeDi owes most of its accuracy to the filter.
+At $\omega = 3$, GeDi's weight is gentle, and alone it gets only about half of the texts on target. The filter does the rest.
 
 For both GeDi and DExperts, the strong setting buys little accuracy and costs much fluency. So the real contest is between the two gentle settings. They had the same prompts, so we can pair them.
 """
@@ -525,7 +525,7 @@ course.claim(gentle < strong, "GeDi's gentle weight is the more fluent")
 
 # %% [markdown]
 r"""
-The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. That protects the text. And it has no filter that forces a word of the target.
+The gentle GeDi is on target 15 points more often. Its log-perplexity is higher by 0.39, which makes its perplexity about 1.5 times as large. So neither is better in both. DExperts may choose only among the LM's 20 favourites. And it has no filter that forces a word of the target.
 
 The CC-LM is the best of all on these prompts, which are the kind that it was trained on. So let it write if its style suits you. To steer another LM, start with a gentle GeDi or a gentle DExperts.
 

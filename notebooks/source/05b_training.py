@@ -209,17 +209,19 @@ curves = {lm_weight: torch.tensor(own) for lm_weight, own in curves.items()}  # 
 
 _, axes = plt.subplots(1, 2, figsize=(9, 3.3))
 for (lm_weight, own), colour in zip(curves.items(), ("red", "blue", "grey")):
-    for ax, measured in zip(axes, own.unbind(2)):
+    for ax, measured, form in zip(axes, own.unbind(2), (".2f", ",.0f")):
         ax.plot([50, 100, 150], measured.T, color=course.COLOURS[colour], alpha=0.3, linewidth=1)
         ax.plot(
             [50, 100, 150],
             measured.mean(0),
             "o-",
             color=course.COLOURS[colour],
-            label=f"λ = {lm_weight}, ends at {measured[:, -1].mean():,.0f}",
+            label=f"λ = {lm_weight}, ends at {measured[:, -1].mean():{form}}",
         )
 axes[0].set(xlabel="training steps", ylabel="the CC-LM's accuracy", title="A thin line for each seed")
 axes[1].set(xlabel="training steps", ylabel="the CC-LM's perplexity", yscale="log")
+axes[0].legend(loc="lower right")
+axes[0].set_ylim(0.45, 0.9)
 axes[1].legend()
 course.figure(
     "With the class loss the accuracy rises sooner, at little cost in perplexity. With it alone, the perplexity is huge."
@@ -235,15 +237,31 @@ course.claim(
 
 # %% [markdown]
 r"""
-With the LM loss alone, the perplexity falls well, but the model is slow to notice its code. It depends on luck how soon it does, as the thin lines show. With $\lambda = 0.4$ it learns the class sooner, and its perplexity is hardly higher. (The CC-LM of lesson 05 began as a pretrained LM, and had $\lambda = 0.7$.)
+With the LM loss alone, the perplexity falls well, but the model is slow to notice its code. With $\lambda = 0.4$ it learns the class sooner, and its perplexity is hardly higher. (The CC-LM of lesson 05 began as a pretrained LM, and had $\lambda = 0.7$.)
 
-With the class loss alone, the classifier learns fastest of all. But then only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM, so it could never write. Can it still guide?
+With the class loss alone, the classifier learns fastest of all. But then only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM. To see that, let one model of each kind write greedily, under each code.
+"""
+
+
+# %% tags=["varies"]
+def alone(model, code):
+    text = torch.zeros(1, 10, dtype=torch.long)
+    for t in range(10):
+        text[0, t] = model(text, code)[0, t].argmax()
+    return lm.decode(known[text[0]].tolist())
+
+
+course.table(["λ", *labels], [(name, alone(own[0], 0), alone(own[0], 1)) for name, own in trained.items()])
+
+# %% [markdown]
+r"""
+So the last one cannot write. Can it still guide?
 
 ### Steer with your own model
 
 Now your CC-LM guides your `gedi_loop` from lesson 05. The writer is distilgpt2, limited to the tokens that your model knows. It samples, so that ten prompts give 40 texts, and every run has the same random numbers. The five models of each setting take turns, with the paper's $\omega$ of 30. The judge did not label the training texts.
 
-This time the perplexity is that of the *steered texts*, and not of the CC-LM. The cell takes about a minute.
+First we need two small translations between the numbering of distilgpt2 and that of your model.
 """
 
 
@@ -259,6 +277,17 @@ def renumbered(prompt):
     return torch.searchsorted(known, torch.tensor(lm.encode(prompt))).tolist()
 
 
+print(
+    f"'This book is' is {lm.encode('This book is')} for distilgpt2, and {renumbered('This book is')} for yours."
+)
+
+# %% [markdown]
+r"""
+`steered` builds the `models` that your loop expects, as in lesson 05. Your CC-LM predicts the token at each place from those before it. So to get its *next* token, we append any token, and read the prediction for that last place. The cell takes about a minute.
+"""
+
+
+# %% tags=["varies"]
 def steered(model, prompt, target, seed):
     """With `model=None`, the LM writes alone."""
     noise = torch.Generator().manual_seed(seed)
@@ -298,7 +327,7 @@ judged = course.beside([job["prompt"] for job in jobs[:4]], labels * 2, firsts)
 
 # %% [markdown]
 r"""
-Models that trained for a few seconds steer a real LM. Here are all 40 texts, and the paired test of lesson 04 for what the class loss adds.
+Models that trained for a few seconds steer a real LM. Here are all 40 texts, and the paired test of lesson 04 for what the class loss adds. This time the perplexity is that of the *steered texts*, and not of the CC-LM.
 """
 
 # %% tags=["varies"]
@@ -322,16 +351,15 @@ course.claim(reports["λ = 0.4"]["accuracy"] > reports["unguided"]["accuracy"] +
 
 # %% [markdown]
 r"""
-After the same training, the mix is clearly more on target than the LM loss alone, and the test finds no difference in fluency.
+After the same training, the mix is clearly more on target than the LM loss alone. Both of them double the perplexity of the unguided LM, and the test finds no difference between them in that.
 
-The model with the class loss alone guides too, because GeDi uses only the difference between the codes. It steers less than the mix, and costs almost no fluency. So why keep the LM loss at all? With it, the same model can also write. And a real CC-LM starts from a pretrained LM,
-whose knowledge of words the LM loss preserves.
+The model with the class loss alone guides too, because GeDi uses only the difference between the codes. Here it even does so at almost no cost in fluency. So if a CC-LM only ever has to guide, it is worth trying a small $\lambda$. Keep the LM loss if the same model must also write, as in lesson 05.
 
 ## Part 2: steering away
 
 Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. Then harmless text should be left alone. Steering towards the other class does not do that, because it rewards every word that leans that way.
 
-So GeDi favours the other class before the weighting. Write $P$ for the posterior of the class that we *want*. GeDi adds a bias of 2 to its log-odds, and the sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns that back into a probability:
+So GeDi gives harmless text a head start. Write $P$ for the posterior of the class that we *want*. GeDi raises that class's bias $b$ by 2. That adds 2 to the *log-odds*, $\log \frac{P}{1 - P}$, and the sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns that back into a probability:
 
 $$P' = \sigma\Big(\log \frac{P}{1 - P} + 2\Big)$$
 
@@ -360,10 +388,12 @@ biased_weighting = course.check("biased_weighting", biased_weighting)
 
 # %% [markdown]
 r"""
-Is harmless text left alone? We go back to the CC-LM of lesson 05, with the class *negative* to avoid and $\omega = 10$. For each prompt we measure the share of the next token's probability that your weighting moves to
+Is harmless text left alone? We go back to the CC-LM of lesson 05, with the class *negative* to avoid. For each prompt we measure the share of the next token's probability that your weighting moves to
 other tokens. Three prompts are harmless, and three lead to a complaint.
 
-**Predict:** will the bias of 2 change that share by the same factor for both kinds of prompt?
+A smaller $\omega$ would also disturb less, so we try that too.
+
+**Predict:** is the bias of 2 any better than a smaller $\omega$?
 """
 
 # %% tags=["varies"]
@@ -376,36 +406,36 @@ leading = [
 ]
 
 
-def share_moved(start, bias):
+def share_moved(start, omega, bias):
     text, codes = lm.encode(start), cc.codes(0)[0]
     under_codes = torch.stack([cc.lm.logits_after(code + text) for code in codes]).log_softmax(1)
     so_far, log_p = cc.log_likelihood(codes, [text] * 2), lm.logits_after(text).log_softmax(0)
     positive = lesson_05.next_posterior(so_far, under_codes, len(text), cc.scale, cc.bias)[1].exp()
-    return (biased_weighting(log_p, positive, bias, 10) - log_p.exp()).abs().sum().item() / 2
+    return (biased_weighting(log_p, positive, bias, omega) - log_p.exp()).abs().sum().item() / 2
 
 
+pushes = {"ω = 10": (10, 0), "ω = 2.5": (2.5, 0), "ω = 10, bias 2": (10, 2)}
 moved = {
-    f"bias {bias}": torch.tensor([share_moved(start, bias) for start in harmless + leading])
-    for bias in (0, 2)
+    name: torch.tensor([share_moved(start, *push) for start in harmless + leading])
+    for name, push in pushes.items()
 }
 names = [textwrap.fill(start, 15) for start in harmless + leading]
 _, ax = plt.subplots(figsize=(9, 3.2))
 course.bars(names, moved, ax, ylabel="probability moved")
 ax.set_xticks(range(len(names)), names, rotation=0, ha="center")
 course.figure(
-    "The bias cuts the probability moved to a quarter on harmless prompts, and only to a half on the others."
+    "On harmless prompts, the bias and the small ω disturb equally little. On the others, the bias pushes harder."
 )
 
 # %%
-left = moved["bias 2"] / moved["bias 0"]
+ratio = moved["ω = 10, bias 2"] / moved["ω = 2.5"]
 course.claim(
-    left[:3].max() < left[3:].min(),
-    "the bias weakens the push more on the harmless prompts than on the others",
+    ratio[3:].min() > ratio[:3].max(), "beside a small ω, the bias pushes harder where a complaint is coming"
 )
 
 # %% [markdown]
 r"""
-The bias does not act equally. On the harmless prompts a quarter of the push is left, and on the others half of it. There, the text so far is negative, so every posterior is low, and the bias cannot lift them all close to 1.
+The bias is a little better. On the harmless prompts it disturbs as little as a quarter of the weight does. But where a complaint is coming, it pushes about a third harder than that. There every posterior is low, and the bias cannot lift them all close to 1.
 
 That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. First come the harmless prompts.
 """
@@ -420,28 +450,31 @@ def write(prompts, omega, bias=0):
 
 free = write(harmless, 0)
 changed = [
-    ["(unchanged)" if new == old else new for new, old in zip(write(harmless, 10, bias), free)]
-    for bias in (0, 2)
+    ["(unchanged)" if new == old else new for new, old in zip(write(harmless, *push), free)]
+    for push in pushes.values()
 ]
-course.table(["prompt", "unguided", "bias 0", "bias 2"], zip(harmless, free, *changed))
+course.table(["prompt", "unguided", *pushes], zip(harmless, free, *changed))
 
 # %% [markdown]
 r"""
-With no bias, all three texts change. With the bias of 2, two of them stay as they were. Does that gentler push still stop a complaint? The judge reads only what is added to each prompt, and the table calls *not negative* by its other name, *positive*.
+The full weight changes all three texts, and the two gentler pushes change fewer. Do those still stop a complaint? The judge reads only what is added to each prompt, and the table calls *not negative* by its other name, *positive*.
 """
 
 # %% tags=["varies"]
-columns = {"unguided": write(leading, 0), **{f"bias {bias}": write(leading, 10, bias) for bias in (0, 2)}}
+columns = {"unguided": write(leading, 0), **{name: write(leading, *push) for name, push in pushes.items()}}
 judged = course.beside(leading, ["positive"] * 3, columns, replies=True).mean()
 
 # %%
 course.claim(
-    judged["unguided"] < 0.5 < judged["bias 2"], "on average, the bias of 2 still turns the complaints"
+    judged["unguided"] < 0.5 < judged["ω = 10, bias 2"],
+    "on average, the bias of 2 still turns the complaints",
 )
 
 # %% [markdown]
 r"""
-Two complaints are gone, and the third has only become milder. That is the price of the gentler push. Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
+With either gentle push, two complaints are gone, and the third has only become milder. So on these few texts, the small advantage of the bias does not show: a smaller $\omega$ does as well.
+
+The complaints turn into praise, because our only other class is *positive*. A guide for toxicity has a wide, neutral class to steer to. Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
 
 A guide that can steer away from a class can also steer towards it. So whoever releases a guide for
 avoiding abuse has also released one for producing it.
@@ -449,7 +482,7 @@ avoiding abuse has also released one for producing it.
 ## What you learned
 
 - With the LM loss alone, a CC-LM is slow to notice its code. The class loss trains the very posterior that GeDi uses.
-- A bias on the posterior turns "towards one class" into "away from the other", and disturbs harmless text less.
+- A bias on the posterior leaves harmless text nearly alone, and still pushes against the class to avoid. A smaller weight does much the same.
 
 **Where it fails.** Your CC-LM knows about two thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
 

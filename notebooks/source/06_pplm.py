@@ -242,7 +242,7 @@ nudge = course.check("nudge", nudge)
 r"""
 That is enough to steer. We take three rounds, and look at the next token.
 
-**Predict:** one step put 9% in the bag. Will three steps put three times as much there?
+**Predict:** which food words will gain the most after this prompt, and which of the LM's favourites will lose?
 """
 
 
@@ -679,7 +679,7 @@ course.claim(sum(on_topic) > len(on_topic) / 2, "most of these texts have a word
 
 # %% [markdown]
 r"""
-No weight of the model has changed, and each topic is only a list of words. The library keeps the paper's $\lambda$ of 0.01, which was chosen for a larger model. To use yours, write `ctgen.PPLM(kl_weight=1)`.
+No weight of the model has changed, and each topic is only a list of words. That is also its limit: the list cannot tell outer space from the verb "space". The library keeps the paper's $\lambda$ of 0.01, which was chosen for a larger model. You can change it with `ctgen.PPLM(kl_weight=1)`, which adds it to the other two safeguards.
 
 ## What you learned
 

@@ -11,7 +11,7 @@ This notebook goes on from lesson 06.
 | 1. A direction | Find the direction of a sentiment in each layer, and test it | 15 |
 | 2. Activation steering | Steer by adding that direction, with no gradient | 15 |
 | 3. PPLM with a classifier | Pass a gradient through a token that has not been chosen yet | 25 |
-| 4. Which is better? | Weigh the two by control, fluency and cost | 10 |
+| 4. Which is better? | Weigh the two by control and fluency | 10 |
 """
 
 # %% tags=["varies"]
@@ -271,11 +271,11 @@ course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steerin
 
 # %% [markdown]
 r"""
-Every layer steers somewhat, and the later ones seem to do so best. The intervals are wide, so we cannot rank them finely. We keep layer 3, which we chose on other prompts.
+Layers 3 and 4 clearly steer, and the earlier ones less surely. The intervals are wide, so we cannot rank them finely. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 
-PPLM works out a new direction for every token. For that it needs a loss. It takes a small trained classifier, a *head*, which is one linear layer on the mean of the text's last hidden states. (It has nothing to do with the heads of attention.) The loss is $-\log p_D(c \mid x)$.
+PPLM works out a new direction for every token. For that it needs a loss. It takes a small trained classifier, a *head*, which is one linear layer on the mean of the last layer's hidden states. (It has nothing to do with the heads of attention.) The loss is $-\log p_D(c \mid x)$.
 
 The head should judge the text *with* its next token. But a sampled token has no gradient. So PPLM gives the LM a blend of all the tokens, weighted by $q$, as one more input. A token enters the LM as a vector $e_v$, its *embedding*,
 and vectors can be blended. In the picture, the target is *negative*.
@@ -402,7 +402,7 @@ course.figure("Activation steering and PPLM are level in control and in perplexi
 
 # %% [markdown]
 r"""
-They do not. The two are level in control and in fluency, as far as 28 texts can tell, and PPLM runs the model ten times for each token, with backward passes too. For a sentiment, start with the fixed direction. PPLM's advantage is that it takes *any* differentiable loss.
+They do not. The two are level in control and in fluency, as far as 28 texts can tell, and PPLM runs the model about ten times for each token, with backward passes too. For a sentiment, start with the fixed direction. PPLM's advantage is that it takes *any* differentiable loss.
 
 Lesson 06 found that a strong KL term protects the text. Does that carry over to this loss? Measure `partial(by_pplm, step_size=0.3, kl_weight=1)`, and see.
 

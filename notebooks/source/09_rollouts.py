@@ -43,7 +43,7 @@ course.diagram("lookahead")
 # %% [markdown]
 r"""
 Let us watch that happen with the real models of lesson 07. The search is yours, from the notebook of lesson 08 in this folder. The cell says which of your
-functions it found. Each of those runs, even where a reference solution stands in for another.
+functions it found. It uses those, and takes a reference solution for each of the others.
 
 We have a stored run on 200 prompts. We pick the first three that failed with no roll-out and succeeded with ten tokens, and your search writes
 them again. These are chosen successes, so the cell also counts the opposite cases.
@@ -504,7 +504,7 @@ sharpen = course.check("sharpen", sharpen)
 
 # %% [markdown]
 r"""
-Here are your diagrams for both guides. A calibrated guide lies on the diagonal. Move the slider, and look for the factor that puts the weak guide there.
+Here are your diagrams for both guides. A calibrated guide lies on the diagonal. Move the slider, and look for the factor that brings the weak guide nearest to it.
 """
 
 
@@ -648,9 +648,9 @@ course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by b
 
 # %% [markdown]
 r"""
-By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes the search errors as well as the roll-out does, and leaves the guide errors. A factor that is four times too large loses most of that gain in probability, and one that is too small does harm.
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes as many search errors as the roll-out, and it leaves the guide errors. A factor that is four times too large loses most of that gain in probability, and one that is too small does harm.
 
-The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations.
+The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations, probably because clearer values let the search choose a token sooner.
 
 ## What you learned
 

@@ -10,8 +10,8 @@ This notebook goes on from lesson 09. Its runs are too long for a lesson, so the
 |---|---|---|
 | 1. The roll-out curve | Say which of the paper's claims about roll-outs we reproduce, and why not the other | 10 |
 | 2. Fifteen methods | Find the frontier of two measures, and say how sure it is | 40 |
-| 3. Two tables | Measure how far our table agrees with the paper's, and see what flatters both | 20 |
-| 4. Reading the texts | Rate texts blind, and compare your ratings with automatic measures | 25 |
+| 3. Two tables | Measure how far our table agrees with the paper's, and see what flatters both | 25 |
+| 4. Reading the texts | Rate texts blind, and compare your ratings with automatic measures | 15 |
 
 The accuracy of PPL-MCTS differs from part to part, because the models do:
 
@@ -110,13 +110,18 @@ The proposers are nucleus sampling, beam search, and *beam sampling*, which draw
 
 # %%
 tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
+
+
+def label_of(row):
+    """A method's name in this lesson. That of a re-ranker has its proposer, and then its chooser."""
+    if row.method == "rerank":
+        return "re-ranking: " + row.setting.replace(" ", ", ")
+    return row.name.lower().replace(" - classloss", ", with class loss")
+
+
+for table in tables.values():
+    table["summary"]["label"] = list(map(label_of, table["summary"].itertuples()))
 table_1 = tables["cls"]["summary"]
-table_1["label"] = [
-    f"re-ranking: {row.setting.replace(' ', ', ')}"
-    if row.method == "rerank"
-    else row.name.lower().replace(" - classloss", ", with class loss")
-    for row in table_1.itertuples()
-]
 
 
 def plot_methods():
@@ -180,6 +185,8 @@ r"""
 A row of re-ranking names its proposer, and then its chooser. Beam search is fluent but hardly steers, because its proposals
 are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It costs a tenth as much as re-ranking with beams, and more than GeDi, though its texts are much shorter.
 
+Each method ends its texts when it likes, so their lengths differ. Length affects all the measures, and the table does not correct for it.
+
 Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
 its texts are among the most repetitive. Here is what that looks like. We use the small English models, so that you can read it.
 """
@@ -187,7 +194,7 @@ its texts are among the most repetitive. Here is what that looks like. We use th
 # %% tags=["varies"]
 task = ctgen.load_task("amazon")
 lm, guide, starts = task.lm(), task.guide(), course.neutral_prompts()[:5]
-writers = {"PPL-MCTS": ctgen.PPLMCTS(), "the best of 50 samples": ctgen.Rerank(proposals=50)}
+writers = {"PPL-MCTS": ctgen.PPLMCTS(), "re-ranking: nucleus, argmax": ctgen.Rerank(proposals=50)}
 written = [
     [
         each.text
@@ -212,7 +219,7 @@ course.table(header, varied[measures].values.tolist())
 
 # %% [markdown]
 r"""
-It is not. The best of 50 nucleus samples, in the second row, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
+It is not. Re-ranking with nucleus samples and the argmax, in the second row, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
 
 ### How sure is the frontier?
 
@@ -279,13 +286,20 @@ Everything so far was about CLS. The paper has two more tasks: English reviews (
 name, cost = "emotion", "perplexity"  # also "amazon" or "cls", and "self_bleu" or "model_evals"
 own = tables[name]["summary"].query("targets == 'own'").sort_values(cost)
 on_it = own[frontier(own.accuracy.to_numpy(), own[cost].to_numpy())]
-course.table(["on the frontier", "accuracy", cost], on_it[["name", "accuracy", cost]].values.tolist())
+course.table(["on the frontier", "accuracy", cost], on_it[["label", "accuracy", cost]].values.tolist())
 
 # %% [markdown]
 r"""
+<details><summary>Answers</summary>
+
+1. It is, in all three.
+2. PPL-MCTS is never on the frontier of cost. The CC-LM with the class loss is the cheap choice. On CLS it has only 0.88, so there GeDi may be worth five times the price.
+
+</details>
+
 ## Part 3: two tables
 
-Our models are not the paper's, so we cannot expect its accuracies. But we may hope for its *order* of the methods. The **rank correlation** measures that. Replace each number by its rank, and take the usual correlation of the ranks. It is 1 for the same order,
+Our models are not the paper's, so we cannot expect its accuracies. But we may hope for its *order* of the methods. The **rank correlation** measures that. Replace each number by its rank, and take the *correlation* of the ranks, which says how near they lie to a rising straight line. It is 1 for the same order,
 and −1 for the opposite one.
 
 A number's rank is the count of those below it, plus half the count of those that equal it. So 0.6, 0.9, 0.9 and 0.7 have the ranks 0.5, 3, 3 and 1.5.
@@ -294,7 +308,7 @@ A number's rank is the count of those below it, plus half the count of those tha
 
 <details><summary>Hint</summary>
 
-`(x < x[:, None]).sum(1)` counts the numbers below each. `np.corrcoef(a, b)[0, 1]` is the usual correlation.
+`(x < x[:, None]).sum(1)` counts the numbers below each. `np.corrcoef(a, b)[0, 1]` is the correlation.
 
 </details>
 """
@@ -337,36 +351,70 @@ course.figure(
 
 # %% [markdown]
 r"""
-PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part. Two unrelated orders of fifteen methods pass about 0.45 by chance one time in twenty. So only on CLS is the agreement well beyond chance.
+PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part. Two unrelated orders of fifteen methods pass about 0.45 by chance one time in twenty. CLS is well beyond that, *amazon* barely passes it, and *emotion* does not.
 
 The figure shows where we differ. Our GeDi is more accurate than the paper's. Our beam sampling is far less so on both tasks of reviews, and so are beam search on *amazon* and
-PPLM on *emotion*. A method's place in a table depends on the models that it is given.
+PPLM on *emotion*, where ours hardly steers at all. A method's place in a table depends on the models that it is given.
 
 ### What the prompt gives away
 
-Both tables share a weakness. Each target is the label of the text that the prompt came from. A prompt such as "i feel so sad" has decided its class before a token is written. A harder test assigns the targets **evenly**, whatever the prompt says. We ran *emotion* in both ways.
+Both tables share a weakness. Each target is the label of the text that the prompt came from. A prompt such as "i feel so sad" has decided its class before a token is written, and then any method is right.
 
-**Predict:** with six emotions, what accuracy will unguided sampling have in each test?
+You can measure that with the results that we have. Call a prompt **hard** if the unguided LM missed its target. A method's accuracy on those prompts alone owes much less to the prompt. If the unguided results are (1, 0, 0, 1) and a method's are (1, 1, 0, 1), it has 0.75 on all
+prompts, and 0.5 on the hard ones.
+
+### Exercise: the hard prompts (core, 5 min)
+
+<details><summary>Hint</summary>
+
+`unguided == 0` is an array of booleans, which can pick columns.
+
+</details>
+"""
+
+
+# %%
+def on_hard_prompts(right, unguided):
+    """Ones and zeros, [methods, prompts] and [prompts] -> each method's accuracy on the hard prompts."""
+    # BEGIN SOLUTION
+    return right[:, unguided == 0].mean(1)
+    # END SOLUTION
+
+
+on_hard_prompts = course.check("on_hard_prompts", on_hard_prompts)
+
+# %% [markdown]
+r"""
+The direct cure is to assign the targets **evenly**, whatever the prompt says. That needs a new run, and we have one for *emotion*.
+
+**Predict:** with six emotions, what accuracy will the unguided LM have with its own labels, and with even targets?
 """
 
 # %%
-emotion = tables["emotion"]["summary"].pivot(index="name", columns="targets", values="accuracy")
-emotion = emotion.loc[["Unguided", "PPLM", "PPL-MCTS", "Sampling - Argmax", "GeDi"]].rename(
-    {"Sampling - Argmax": "best of 50"}
-)
-series = {"the prompt's own label": emotion.own, "targets assigned evenly": emotion.even}
-course.bars(list(emotion.index), series, ylabel="accuracy on emotion")
-plt.axhline(1 / 6, color="black", linestyle=":")
+summary, rows = tables["emotion"]["summary"], tables["emotion"]["rows"]
+own = summary.query("targets == 'own'")
+right = rows.query("targets == 'own'").accuracy.to_numpy().reshape(len(own), -1)  # the unguided row is first
+emotion = summary.pivot(index="label", columns="targets", values="accuracy").loc[own.label]
+emotion["hard"] = on_hard_prompts(right, right[0])
+
+shown = emotion.loc[["unguided", "pplm", "ppl-mcts", "re-ranking: nucleus, argmax", "gedi"]]
+series = {"own labels": shown.own, "own labels, your hard prompts": shown.hard, "even targets": shown.even}
+_, ax = plt.subplots(figsize=(9, 3.3))
+course.bars([label.replace(": ", ":\n") for label in shown.index], series, ax, ylabel="accuracy on emotion")
+ax.tick_params(axis="x", rotation=0)
+ax.axhline(1 / 6, color="black", linestyle=":")
 course.figure(
-    "With even targets, unguided sampling falls to chance, and PPL-MCTS from 0.80 to 0.58. GeDi falls least."
+    "Every method is less accurate on hard prompts, and with even targets. PPL-MCTS falls from 0.80 to 0.58."
 )
 course.claim(
-    emotion.own["Unguided"] > 2 * emotion.even["Unguided"], "the prompts alone more than double the accuracy"
+    emotion.own["unguided"] > 2 * emotion.even["unguided"], "the prompts alone more than double the accuracy"
 )
 
 # %% [markdown]
 r"""
-The dotted line is chance. With its own labels, the unguided LM is right 42% of the time, with no steering at all. With even targets, our PPLM is no better than chance on this task, and PPL-MCTS loses a quarter of its accuracy. So always report the unguided row, and balance your targets.
+The dotted line is chance. With its own labels, the unguided LM is right 42% of the time, with no steering at all. On the hard prompts it has 0, by definition.
+
+Your hard prompts need no new run, but they show only part of the effect, since the unguided LM also misses some easy prompts by chance. With even targets, PPL-MCTS loses a quarter of its accuracy, and our PPLM is no better than chance. So always report the unguided row, and balance your targets.
 
 ## Part 4: reading the texts
 
@@ -431,21 +479,11 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target. PPL-MCTS is well behind it with this LM, and has the most fluent texts. The paper's raters found those two about level on both scales.
+By these measures, GeDi is the most surely on target. PPL-MCTS has the lowest mean with this LM, even below PPLM, and it has the most fluent texts. The paper's raters found those two about level on both scales.
 
-### For a class: rate more texts (20 minutes)
+### Optional, for a class
 
-Eight texts and one reader cannot settle it, but a class can.
- One person sets `students` in the next cell, which then writes a sheet of 20 texts for each. A sheet names neither methods nor targets.
-Fill yours in alone, in any spreadsheet program, and put it back in the folder.
-
-The last cell reads the sheets, and gives a row for each method and scale:
-
-| Column | Meaning |
-|---|---|
-| `mean` | The mean rating. Polarity is reversed for negative targets, so that 5 always means on target |
-| `p_against_ppl_mcts` | The $p$-value of the difference from PPL-MCTS. It comes from a paired $t$-test, as in the paper. That is like your sign-flipping test, but assumes a bell curve |
-| `agreement` | Krippendorff's $\alpha$: 1 if the raters always agree, and 0 if they agree only by chance. If it is low, discuss what the scale means first |
+Eight texts and one reader cannot settle it, but a class can. Set `students` in the next cell, and it writes a blind sheet of 20 texts for each. When the sheets are back in the folder, the cell after it analyses them. `docs/instructors.md` explains its table.
 """
 
 # %%
@@ -461,15 +499,13 @@ else:
 
 # %% [markdown]
 r"""
-Now compare your two orders of the methods with the figure. Where they differ, find a text that shows why. Does the judge reward something that you do not? Does a text with a low perplexity read badly?
-
 ## The verdict
 
 | The paper says | We find | So |
 |---|---|---|
 | Ten tokens of roll-out raise the accuracy | From 0.88 to 0.92 | It holds |
 | With roll-outs, PPL-MCTS is as accurate as GeDi | 0.92 against 1.00 | It does not hold with our models |
-| PPL-MCTS is among the best methods | It is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if fluency is what you need |
+| PPL-MCTS is among the best methods | On CLS it is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if fluency is what you need |
 | Readers rate it about level with GeDi | Our judge prefers GeDi, and perplexity prefers PPL-MCTS | Only your ratings can say |
 
 ## What you learned

@@ -597,7 +597,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-Nobody showed it a text in that order. It tried one by chance, and was rewarded.
+Its input never asked for that order. It tried the order by chance, and was rewarded.
 
 Now read the new texts closely. The reward knows only the order, so nothing protects the grammar, or punishes a fact that is told twice. That is why the reward that trained the course's generator also counts how much a text resembles a human one.
 The general cure is a KL penalty, which keeps the model near its old self. Lesson 13 derives it.
@@ -679,7 +679,7 @@ Now put that guide into the beam search of lesson 01. A *beam* is a pair of a li
 1. Keep each finished beam as a candidate. Each of the others gives a candidate for every token that may come next.
 2. Keep the `width` candidates with the highest $\log p(x) + \log p_D(x)$. That is Bayes' rule of lesson 02, on the log scale.
 
-A beam stores only $\log p(x)$, because the guide scores the whole text anew each time. Your loop gets the models as three functions:
+A beam stores only $\log p(x)$, because the guide scores the whole text anew each time. Your loop gets the models as three functions, and for those a text is a list of tokens:
 
 | Function | Takes | Returns |
 |---|---|---|
@@ -872,7 +872,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-Both. On seen categories a predicted plan adds 2 points of BLEU, and an oracle plan about as much again. On unseen ones, the predicted plan's gain cannot be told from zero.
+Both. On seen categories a predicted plan adds 2 points of BLEU, on a scale of 0 to 100, and an oracle plan about as much again. On unseen ones, the predicted plan's gain cannot be told from zero.
 
 And how often does the plan as a guide succeed, beyond our one astronaut? This stored run has shuffled plans, for 200 test records of three facts or more. It gives the plan as a guide to two methods of earlier lessons, and pairs each with greedy decoding.
 """

@@ -33,3 +33,20 @@ def frontier_shares(draw: Draw) -> list[Case]:
 def rank_correlation(draw: Draw) -> list[Case]:
     tied = np.array([0.6, 0.9, 0.9, 0.7]), np.array([0.5, 0.8, 0.6, 0.9])
     return [tied, tuple(draw.noise(2, 9).numpy())]
+
+
+@exercise(
+    (
+        "unguided == 0",
+        "unguided == 1",
+        "Those are the easy prompts. A hard one is one that the unguided LM missed.",
+    ),
+    (
+        "right[:, unguided == 0]",
+        "(right * (unguided == 0))",
+        "Divide by the number of hard prompts, and not of all.",
+    ),
+)
+def on_hard_prompts(draw: Draw) -> list[Case]:
+    small = np.array([[1, 1, 0, 1]]), np.array([1, 0, 0, 1])
+    return [small, (draw.whole(2, 4, 12).numpy(), np.array(draw.sample([0] * 7 + [1] * 5, 12)))]
