@@ -140,7 +140,7 @@ r"""
 ### Step 1: weight
 
 GeDi weights the LM's distribution as FUDGE does, $p(v \mid x) \, P(c \mid x\, v)^{\omega}$. Dividing by the
-length has made the differences between candidates small, so $\omega$ is large: 30 in the paper.
+length has made the differences between candidates small, so $\omega$ is large: 30 in GeDi's paper.
 
 **Predict:** after "I thought the movie was", with the target *negative*, what happens to a neutral token like
 "going"?
@@ -275,7 +275,7 @@ At each step, $t$ is `len(text)`, with the prompt. Take the target's row of your
 
 <details><summary>Hint</summary>
 
-`survivors` takes probabilities, and `next_posterior` gives their logs. Multiply the weighted distribution by the booleans; `choose` does not need it to sum to 1. Column `token` of `under_codes` is what each $S_c$ gains.
+`survivors` takes probabilities, and `next_posterior` gives their logs. The weighted distribution must sum to 1 when you filter it. Then multiply it by the booleans, and give that to `choose` as it is. Column `token` of `under_codes` is what each $S_c$ gains.
 
 </details>
 """
@@ -302,7 +302,7 @@ gedi_loop = course.check("gedi_loop", gedi_loop)
 
 # %% [markdown]
 r"""
-That loop is the method, and `ctgen.GeDi` adds only a cache and a batch. We run yours with the paper's $\omega$ of 30, and with a gentle one.
+That loop is the method, and `ctgen.GeDi` adds only a cache and a batch. We run yours with the usual $\omega$ of 30, and with a gentle one.
 """
 
 
@@ -341,11 +341,11 @@ course.claim(judged[list(yours)].min() > judged["unguided"] + 0.3, "the judge fi
 # %% [markdown]
 r"""
 Both are on target. But at $\omega = 30$ the guide outweighs this small LM, so a token that pleases it is taken even where it does not
-fit. With GeDi's mild repetition penalty, that gives "fun and fun". We will measure the difference shortly.
+fit. That gives "fun and fun". We will measure the difference shortly.
 
 ### Why not let the CC-LM write?
 
-The CC-LM was on target too, with a third of the passes. GeDi's gain is that the *writer* can be another model, which never saw a review. Here the same small CC-LM steers GPT-2, which has twice its layers, on prompts that begin
+The CC-LM was on target too, with a third of the passes. GeDi's gain is that the *writer* can be another model, which was never trained with codes. Here the same small CC-LM steers GPT-2, which has twice its layers, on prompts that begin
 stories. We take $\omega = 10$, between our two. The first use of GPT-2 downloads 550 MB.
 """
 

@@ -259,7 +259,7 @@ So the last one cannot write. Can it still guide?
 
 ### Steer with your own model
 
-Now your CC-LM guides your `gedi_loop` from lesson 05. The writer is distilgpt2, limited to the tokens that your model knows. It samples, so that ten prompts give 40 texts, and every run has the same random numbers. The five models of each setting take turns, with the paper's $\omega$ of 30. The judge did not label the training texts.
+Now your CC-LM guides your `gedi_loop` from lesson 05. The writer is distilgpt2, limited to the tokens that your model knows. Each of ten prompts is sampled twice for each target, and every run has the same random numbers. The five models of each setting take turns, with the usual $\omega$ of 30. The judge did not label the training texts.
 
 First we need two small translations between the numbering of distilgpt2 and that of your model.
 """
@@ -327,7 +327,7 @@ judged = course.beside([job["prompt"] for job in jobs[:4]], labels * 2, firsts)
 
 # %% [markdown]
 r"""
-Models that trained for a few seconds steer a real LM. Here are all 40 texts, and the paired test of lesson 04 for what the class loss adds. This time the perplexity is that of the *steered texts*, and not of the CC-LM.
+Models that trained for a few seconds steer a real LM. The figure measures all 40 texts, and below it is the paired test of lesson 04 for what the class loss adds. This time the perplexity is that of the *steered texts*, and not of the CC-LM.
 """
 
 # %% tags=["varies"]
@@ -339,7 +339,7 @@ measures = {
     "perplexity": "perplexity, by GPT-2",
 }
 course.intervals(reports, measures)
-course.figure("All three kinds of CC-LM steer, and those with the class loss steer more.")
+course.figure("The CC-LMs with the class loss clearly steer, and those without it much less.")
 
 paired = ctgen.evaluate(rows["λ = 0.4"], course.judge(), gpt2, against=rows["λ = 1"])["differences"]
 names = {"oracle_probability": "the judge's probability", "log_perplexity": "log-perplexity"}
@@ -353,7 +353,7 @@ course.claim(reports["λ = 0.4"]["accuracy"] > reports["unguided"]["accuracy"] +
 r"""
 After the same training, the mix is clearly more on target than the LM loss alone. Both of them double the perplexity of the unguided LM, and the test finds no difference between them in that.
 
-The model with the class loss alone guides too, because GeDi uses only the difference between the codes. Here it even does so at almost no cost in fluency. So if a CC-LM only ever has to guide, it is worth trying a small $\lambda$. Keep the LM loss if the same model must also write, as in lesson 05.
+The model with the class loss alone guides too, because GeDi uses only the difference between the codes. Here it is somewhat less on target than the mix, and costs almost no fluency. So it may be a gentler guide at the same $\omega$, and we have not compared the two at equal control. Keep the LM loss if the same model must also write, as in lesson 05.
 
 ## Part 2: steering away
 
@@ -435,7 +435,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-The bias is a little better. On the harmless prompts it disturbs as little as a quarter of the weight does. But where a complaint is coming, it pushes about a third harder than that. There every posterior is low, and the bias cannot lift them all close to 1.
+The bias is a little better. On the harmless prompts, it moves as little probability as $\omega = 2.5$ does. But where a complaint is coming, it pushes about a third harder than that.
 
 That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. First come the harmless prompts.
 """
@@ -482,7 +482,7 @@ avoiding abuse has also released one for producing it.
 ## What you learned
 
 - With the LM loss alone, a CC-LM is slow to notice its code. The class loss trains the very posterior that GeDi uses.
-- A bias on the posterior leaves harmless text nearly alone, and still pushes against the class to avoid. A smaller weight does much the same.
+- A bias on the posterior disturbs harmless text less, and still pushes against the class to avoid. A smaller weight does much the same.
 
 **Where it fails.** Your CC-LM knows about two thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
 

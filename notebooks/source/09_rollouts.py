@@ -211,7 +211,7 @@ judged = {length: scores(oracle, prompts, texts) for length, texts in written.it
 
 # %% [markdown]
 r"""
-The lines with bands are stored runs of the library's search, with the same models and lengths. They have 400 prompts, and yours are
+The lines with bands are stored runs of the library's search, with the same models, and with a roll-out of 5 tokens too. They have 400 prompts, and yours are
 the first of them. The bands are 95% intervals.
 """
 

@@ -183,9 +183,9 @@ course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].va
 # %% [markdown]
 r"""
 A row of re-ranking names its proposer, and then its chooser. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It costs a tenth as much as re-ranking with beams, and more than GeDi, though its texts are much shorter.
+are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It costs a tenth as much as re-ranking with beam search, and more than GeDi, though its texts are much shorter.
 
-Each method ends its texts when it likes, so their lengths differ. Length affects all the measures, and the table does not correct for it.
+Each method ends its texts when it likes, so their lengths differ. Length affects all the measures, and the table does not correct for it. And perplexity favours any method that keeps to the likeliest tokens, which is why even unguided sampling lies far to the right.
 
 Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
 its texts are among the most repetitive. Here is what that looks like. We use the small English models, so that you can read it.
@@ -237,7 +237,7 @@ A frontier is made of means, and other prompts would give other means. So use th
 
 # %%
 def frontier_shares(accuracy, cost, draws):
-    """Arrays [methods, prompts] twice, and the prompts' numbers [R, n] -> the shares of the R draws, [methods]."""
+    """Arrays [methods, prompts] twice, and the drawn indices [R, n] -> the shares of the R draws, [methods]."""
     # BEGIN SOLUTION
     found = [frontier(accuracy[:, draw].mean(1), cost[:, draw].mean(1)) for draw in draws]
     return np.mean(found, axis=0)
@@ -407,14 +407,15 @@ course.figure(
     "Every method is less accurate on hard prompts, and with even targets. PPL-MCTS falls from 0.80 to 0.58."
 )
 course.claim(
-    emotion.own["unguided"] > 2 * emotion.even["unguided"], "the prompts alone more than double the accuracy"
+    emotion.own["unguided"] > 2 * emotion.even["unguided"],
+    "with its own labels, the unguided LM is more than twice as accurate",
 )
 
 # %% [markdown]
 r"""
 The dotted line is chance. With its own labels, the unguided LM is right 42% of the time, with no steering at all. On the hard prompts it has 0, by definition.
 
-Your hard prompts need no new run, but they show only part of the effect, since the unguided LM also misses some easy prompts by chance. With even targets, PPL-MCTS loses a quarter of its accuracy, and our PPLM is no better than chance. So always report the unguided row, and balance your targets.
+Your hard prompts need no new run, but they show only part of the effect, since the unguided LM also misses some easy prompts by chance. With even targets, PPL-MCTS loses a quarter of its accuracy, and our PPLM is no better than chance. (Even targets also ask more often for the rare emotions, which may be part of that loss.) So always report the unguided row, and balance your targets.
 
 ## Part 4: reading the texts
 
@@ -479,7 +480,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target. PPL-MCTS has the lowest mean with this LM, even below PPLM, and it has the most fluent texts. The paper's raters found those two about level on both scales.
+By these measures, GeDi is the most surely on target. PPL-MCTS is well behind it on target, and has the lowest perplexity. The paper's raters found GeDi and PPL-MCTS about level on both scales.
 
 ### Optional, for a class
 
@@ -505,7 +506,7 @@ r"""
 |---|---|---|
 | Ten tokens of roll-out raise the accuracy | From 0.88 to 0.92 | It holds |
 | With roll-outs, PPL-MCTS is as accurate as GeDi | 0.92 against 1.00 | It does not hold with our models |
-| PPL-MCTS is among the best methods | On CLS it is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if fluency is what you need |
+| PPL-MCTS is among the best methods | On CLS it is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if you need a low perplexity |
 | Readers rate it about level with GeDi | Our judge prefers GeDi, and perplexity prefers PPL-MCTS | Only your ratings can say |
 
 ## What you learned
