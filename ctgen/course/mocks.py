@@ -147,6 +147,7 @@ class Bigrams(nn.Module):
     def __init__(self, table: Tensor) -> None:
         super().__init__()
         self.table = nn.Parameter(table)
+        self.scale, self.bias = nn.Parameter(torch.tensor(1.5)), nn.Parameter(torch.tensor([0.3, -0.2]))
 
     def forward(self, tokens: Tensor, code: int) -> Tensor:
         return self.table[code, nn.functional.pad(tokens[:, :-1], (1, 0))]

@@ -2,32 +2,31 @@
 r"""
 # 05b · Train a CC-LM, and steer away from a class
 
-**GeDi reads a class from a CC-LM's predictions. What if the CC-LM has hardly noticed its code?**
-
-This notebook goes on from lesson 05.
+**Lesson 05 gave you a guide. Can you train your own, and make it stop complaints without disturbing other text?**
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. Training | Train a CC-LM with the class loss, say what that loss adds, and steer with your own model | 45 |
-| 2. Steering away | Avoid a class, and leave harmless text alone | 15 |
+| 1. Training | Train a CC-LM with the class loss, and say what that loss adds | 35 |
+| 2. Steering | Steer a real LM with your model, and compare guides at the same cost | 20 |
+| 3. Steering away | Avoid a class, and leave harmless text alone | 30 |
 """
 
 # %% tags=["varies"]
-import re
-import textwrap
-from functools import cache
 from itertools import product
-from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
+from torch.nn.functional import logsigmoid, pad
 from tqdm.auto import tqdm
 
 import ctgen
 from ctgen import course
+from ctgen.files import paths
 
 course.start()
-lesson_05 = course.code_from("05_gedi")  # your own functions, from that notebook in this folder
+lm = ctgen.load_lm("distilbert/distilgpt2")
+trial = 0  # another number gives all the experiments other seeds
 
 # %% [markdown]
 r"""
@@ -35,35 +34,35 @@ r"""
 
 ### The data
 
-We need texts with classes, and we need them in seconds. So the course's small LM for product reviews writes 4,000, and a classifier that counts words labels them. Their English is poor, but they have what
-matters here: as in real reviews, only a few words depend on the class.
+We have the beginnings of 2,000 negative reviews and 2,000 positive ones. They are model-written, by the CC-LM of lesson 05. There are also some *other* texts, by distilgpt2, which we keep for part 3.
 
-A CC-LM must have the tokens of the LM that it will steer. So we cut each text into distilgpt2's tokens, and keep the first 14. To stay small, our model knows only the tokens that occur: its token number $i$ is distilgpt2's token `known[i]`.
+As in real reviews, only a few words of a text depend on its class.
 """
 
-# %% tags=["varies"]
-lm, task, labels = ctgen.load_lm("distilbert/distilgpt2"), ctgen.load_task("amazon"), ["negative", "positive"]
-starts = ["I", "This", "The", "It", "My"] * course.size(800, quick=60)
-sizes = {"seed": range(len(starts)), "min_new_tokens": 17, "max_new_tokens": 17, "batch_size": 500}
-samples = ctgen.generate(task.lm(), None, starts, method=ctgen.Sample(top_k=20, top_p=1), **sizes)
-
-encoded = [lm.encode(re.sub(r"[.!]*\n", ". ", each.whole)) for each in samples]  # a new line ends a title
-encoded = [text[:14] for text in encoded if len(text) >= 14]
-label_probs = task.guide("oracle")([lm.decode(text) for text in encoded]).cpu()
-classes = label_probs.argmax(1)
-known, texts = torch.tensor(encoded).unique(return_inverse=True)
-
-print(
-    f"{len(texts):,} texts, with {len(known):,} different tokens. {classes.float().mean():.0%} are positive."
-)
-ranked = label_probs[:, 1].argsort()  # from the most surely negative to the most surely positive
-shown = ranked[[int(share * len(ranked)) for share in (0.01, 0.05, 0.25, 0.6, 0.99)]].tolist()
-rows = [(labels[classes[i]], f"{label_probs[i].max():.2f}", lm.decode(encoded[i])) for i in shown]
-course.table(["class", "how sure the labeller is", "text"], rows)
+# %%
+lines = {
+    name: (paths.DATA / "texts" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    for name in ("negative", "positive", "other")
+}
+course.table(["class", "text"], [(name, line) for name, own in lines.items() for line in own[:3]])
 
 # %% [markdown]
 r"""
-The model is a tiny recurrent network, a GRU, which reads a text one token at a time. Its first input is the code. We train on batches that have about as many negative texts as positive ones, and keep an eighth of the texts for a test.
+A CC-LM must have the tokens of the LM that it will steer. So we cut each text into distilgpt2's tokens, and keep the first 14.
+
+An output for each of 50,257 tokens would make training slow. So only the tokens that occur five times or more get a **slot** of their own in our model. All the rare ones share slot 0.
+"""
+
+# %%
+tokens_of = {name: torch.tensor([lm.encode(line)[:14] for line in own]) for name, own in lines.items()}
+counts = torch.cat([*tokens_of.values()]).flatten().bincount(minlength=lm.vocab_size)
+slot = (counts >= 5).cumsum(0) * (counts >= 5)  # `slot[tokens]` turns tokens into slots
+slots = int(slot.max()) + 1
+print(f"{slots:,} slots. The rare tokens are {counts[slot == 0].sum() / counts.sum():.0%} of the text.")
+
+# %% [markdown]
+r"""
+The model is a tiny recurrent network, a GRU, which reads a text one token at a time. Its first input is the code: 0 for *negative*, and 1 for *positive*. The last 200 texts of each class are kept for a test.
 """
 
 
@@ -71,22 +70,23 @@ The model is a tiny recurrent network, a GRU, which reads a text one token at a 
 class TinyCCLM(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.embed = torch.nn.Embedding(len(known) + 2, 32)  # the tokens, and then the two codes
-        self.rnn, self.out = torch.nn.GRU(32, 32, batch_first=True), torch.nn.Linear(32, len(known))
+        self.embed = torch.nn.Embedding(slots + 2, 32)  # the slots, and then the two codes
+        self.rnn, self.out = torch.nn.GRU(32, 32, batch_first=True), torch.nn.Linear(32, slots)
+        self.scale, self.bias = torch.nn.Parameter(torch.ones(())), torch.nn.Parameter(torch.zeros(2))
 
     def forward(self, tokens, code):
         """[B, T] -> logits [B, T, V]. Those at position t predict tokens[:, t], from the code and earlier tokens."""
-        before = torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=len(known) + code)
+        before = pad(tokens[:, :-1], (1, 0), value=slots + code)
         return self.out(self.rnn(self.embed(before))[0])
 
 
-split = len(texts) * 7 // 8
-rarity = 1 / classes.bincount()[classes[:split]]  # the rarer class is drawn more often
+def batches(by_code, count):
+    """Each batch has 16 training texts of code 0, and then 16 of code 1."""
+    drawn = [torch.cat([own[torch.randint(len(own) - 200, (16,))] for own in by_code]) for _ in range(count)]
+    return [(tokens, torch.arange(32) // 16) for tokens in drawn]
 
 
-def batches(count):
-    return [(texts[rows], classes[rows]) for rows in (rarity.multinomial(32) for _ in range(count))]
-
+reviews = slot[tokens_of["negative"]], slot[tokens_of["positive"]]
 
 # %% [markdown]
 r"""
@@ -132,7 +132,7 @@ Training minimises a mix of the two, with a weight $\lambda$:
 
 $$\lambda \cdot \text{LM loss} + (1 - \lambda) \cdot \text{class loss}$$
 
-For each batch, read every text under both codes. Take the mean of each loss over the texts. Give your `class_loss` a scale of 1 and a bias of 0.
+For each batch, read every text under both codes. Take the mean of each loss over the texts. The scale $a$ and the bias $b$ are `model.scale` and `model.bias`, so the optimiser learns them with the other weights.
 
 ### Exercise: train with the class loss (core, 20 min)
 
@@ -158,7 +158,8 @@ def train_cc_lm(model, batches, lm_weight):
         sums = torch.stack([log_probs.sum((1, 2)) for log_probs in under_codes], 1)
         lengths = torch.full_like(own, tokens.shape[1])
         lm_loss = -(sums.gather(1, own[:, None])[:, 0] / lengths).mean()
-        loss = lm_weight * lm_loss + (1 - lm_weight) * class_loss(sums, lengths, own, 1.0, torch.zeros(2))
+        of_class = class_loss(sums, lengths, own, model.scale, model.bias)
+        loss = lm_weight * lm_loss + (1 - lm_weight) * of_class
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -171,310 +172,394 @@ train_cc_lm = course.check("train_cc_lm", train_cc_lm)
 
 # %% [markdown]
 r"""
-We train with $\lambda$ = 1, 0.4 and 0, and test each model as a classifier and as a language model. The accuracy is the mean of the two classes' accuracies, so that guessing gets 0.5. One run can be lucky, so each setting gets five seeds.
+We train with $\lambda$ = 1, 0.5 and 0, and test each model as a classifier and as a language model. One run can be lucky, so each setting gets three seeds.
 
-**Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes about a minute.
+**Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes under a minute.
 """
 
 
 # %% tags=["varies"]
 @torch.no_grad()
-def read(model, tokens):
-    """Tokens [B, T] -> log p(v | code, the tokens before it), [B, codes, T, V]."""
-    return torch.stack([model(tokens, code) for code in (0, 1)], 1).log_softmax(3)
-
-
-def sums_of(model, tokens):
-    """Tokens [B, T] -> S, [B, codes]."""
-    return read(model, tokens).take_along_dim(tokens[:, None, :, None], 3).sum((2, 3))
-
-
-def test(model):
+def test(model, by_code):
     """The accuracy and the perplexity, on the texts that we kept back."""
-    sums, truth = sums_of(model, texts[split:]), classes[split:]
-    accuracy = sum((sums.argmax(1)[truth == c] == c).float().mean().item() for c in (0, 1)) / 2
-    return accuracy, (-sums.gather(1, truth[:, None]).mean() / texts.shape[1]).exp().item()
+    tokens, truth = torch.cat([own[-200:] for own in by_code]), torch.arange(400) // 200
+    under_codes = [model(tokens, code).log_softmax(2).gather(2, tokens[..., None]) for code in (0, 1)]
+    means = torch.cat(under_codes, 2).mean(1)  # S / t, [texts, codes]
+    right = (model.scale * means + model.bias).argmax(1) == truth
+    return right.float().mean().item(), (-means.gather(1, truth[:, None]).mean()).exp().item()
 
 
-trained, curves = {1: [], 0.4: [], 0: []}, {1: [], 0.4: [], 0: []}
-for lm_weight, seed in tqdm(list(product(trained, range(course.size(5, quick=1))))):
-    torch.manual_seed(seed)
-    model, curve = TinyCCLM(), []
-    for _ in range(3):  # we test after every 50 steps
-        train_cc_lm(model, batches(course.size(50, quick=1)), lm_weight)
-        curve.append(test(model))
-    trained[lm_weight].append(model)
-    curves[lm_weight].append(curve)
-curves = {lm_weight: torch.tensor(own) for lm_weight, own in curves.items()}  # [seeds, tests, 2]
+def trained_on(by_code, lm_weight):
+    """A model for each seed, and their tests after every 50 steps: [seeds, tests, 2]."""
+    models, tests = [], []
+    for seed in range(3):
+        torch.manual_seed(3 * trial + seed)
+        models.append(TinyCCLM())
+        for _ in range(4):
+            train_cc_lm(models[-1], batches(by_code, course.size(50, quick=1)), lm_weight)
+            tests.append(test(models[-1], by_code))
+    return models, torch.tensor(tests).view(3, 4, 2)
+
+
+colours = {1: course.COLOURS["red"], 0.5: course.COLOURS["blue"], 0: course.COLOURS["grey"]}
+trained, curves, steps = {}, {}, [50, 100, 150, 200]
+for lm_weight in tqdm(colours):
+    trained[lm_weight], curves[lm_weight] = trained_on(reviews, lm_weight)
 
 _, axes = plt.subplots(1, 2, figsize=(9, 3.3))
-for (lm_weight, own), colour in zip(curves.items(), ("red", "blue", "grey")):
-    for ax, measured, form in zip(axes, own.unbind(2), (".2f", ",.0f")):
-        ax.plot([50, 100, 150], measured.T, color=course.COLOURS[colour], alpha=0.3, linewidth=1)
-        ax.plot(
-            [50, 100, 150],
-            measured.mean(0),
-            "o-",
-            color=course.COLOURS[colour],
-            label=f"λ = {lm_weight}, ends at {measured[:, -1].mean():{form}}",
-        )
+for lm_weight, colour in colours.items():
+    for ax, measured, form in zip(axes, curves[lm_weight].unbind(2), (".2f", ",.0f")):
+        label = f"λ = {lm_weight}, ends at {measured[:, -1].mean():{form}}"
+        ax.plot(steps, measured.T, color=colour, alpha=0.3, linewidth=1)
+        ax.plot(steps, measured.mean(0), "o-", color=colour, label=label)
+        ax.legend()
 axes[0].set(xlabel="training steps", ylabel="the CC-LM's accuracy", title="A thin line for each seed")
 axes[1].set(xlabel="training steps", ylabel="the CC-LM's perplexity", yscale="log")
-axes[0].legend(loc="lower right")
-axes[0].set_ylim(0.45, 0.9)
-axes[1].legend()
 course.figure(
-    "With the class loss the accuracy rises sooner, at little cost in perplexity. With it alone, the perplexity is huge."
+    "With the class loss the accuracy rises much sooner, at little cost in perplexity. With it alone, the perplexity is huge."
 )
 
 # %%
-accuracy, perplexity = ({name: own[..., i].mean() for name, own in curves.items()} for i in (0, 1))
-course.claim(accuracy[0.4] > accuracy[1] + 0.03, "on average, the class loss makes a better classifier")
+early, final = ({name: own[:, at, i].mean() for name, own in curves.items()} for at, i in ((0, 0), (-1, 1)))
+course.claim(early[0.5] > early[1] + 0.1, "with the class loss, the model notices its code sooner")
 course.claim(
-    perplexity[0.4] < 1.3 * perplexity[1] < perplexity[0] / 10,
+    final[0.5] < 1.3 * final[1] < final[0] / 10,
     "in a mix it costs little perplexity, and alone it ruins the LM",
 )
 
 # %% [markdown]
 r"""
-With the LM loss alone, the perplexity falls well, but the model is slow to notice its code. With $\lambda = 0.4$ it learns the class sooner, and its perplexity is hardly higher. (The CC-LM of lesson 05 began as a pretrained LM, and had $\lambda = 0.7$.)
+With the LM loss alone, the model first learns what all reviews have in common, and only then notices its code. With $\lambda = 0.5$ it learns the class from the start, and its perplexity is hardly higher.
 
-With the class loss alone, the classifier learns fastest of all. But then only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM. To see that, let one model of each kind write greedily, under each code.
+With the class loss alone, only the *difference* between the two codes matters, and nothing asks the model to predict tokens. That model is no longer an LM. To see that, let one model of each kind write greedily, under each code.
 """
 
 
 # %% tags=["varies"]
 def alone(model, code):
-    text = torch.zeros(1, 10, dtype=torch.long)
-    for t in range(10):
-        text[0, t] = model(text, code)[0, t].argmax()
-    return lm.decode(known[text[0]].tolist())
+    text = torch.zeros(1, 8, dtype=torch.long)
+    for t in range(8):
+        text[0, t] = model(text, code)[0, t, 1:].argmax() + 1  # never the slot of the rare tokens
+    return lm.decode(slot.nonzero()[text[0] - 1, 0].tolist())
 
 
-course.table(["λ", *labels], [(name, alone(own[0], 0), alone(own[0], 1)) for name, own in trained.items()])
-
-# %% [markdown]
-r"""
-So the last one cannot write. Can it still guide?
-
-### Steer with your own model
-
-Now your CC-LM guides your `gedi_loop` from lesson 05. The writer is distilgpt2, limited to the tokens that your model knows. Each of ten prompts is sampled twice for each target, and every run has the same random numbers. The five models of each setting take turns, with the usual $\omega$ of 30. The judge did not label the training texts.
-
-First we need two small translations between the numbering of distilgpt2 and that of your model.
-"""
-
-
-# %% tags=["varies"]
-@cache
-def lm_log_probs(text):
-    """distilgpt2's next token, in our model's numbering."""
-    return lm.logits_after(known[list(text)].tolist()).cpu()[known].log_softmax(0)
-
-
-def renumbered(prompt):
-    """A prompt's tokens, in our model's numbering."""
-    return torch.searchsorted(known, torch.tensor(lm.encode(prompt))).tolist()
-
-
-print(
-    f"'This book is' is {lm.encode('This book is')} for distilgpt2, and {renumbered('This book is')} for yours."
-)
+writing = [(name, alone(own[0], 0), alone(own[0], 1), own[0].scale.item()) for name, own in trained.items()]
+course.table(["λ", "negative", "positive", "the scale a"], writing)
 
 # %% [markdown]
 r"""
-`steered` builds the `models` that your loop expects, as in lesson 05. Your CC-LM predicts the token at each place from those before it. So to get its *next* token, we append any token, and read the prediction for that last place. The cell takes about a minute.
-"""
+The LM loss never touches the scale $a$, so at $\lambda = 1$ it stays at 1. The class loss raises it, which makes the posterior more confident.
 
+All three models end as good classifiers, and one cannot write. Are they equally good guides?
 
-# %% tags=["varies"]
-def steered(model, prompt, target, seed):
-    """With `model=None`, the LM writes alone."""
-    noise = torch.Generator().manual_seed(seed)
-    text = renumbered(prompt)
+## Part 2: steer with your own model
 
-    def choose(probs, text):
-        sharper = probs**2  # a temperature of 0.5
-        sharper[text] /= 100  # a repetition penalty
-        return int(sharper.multinomial(1, generator=noise))
+### The log-odds of every candidate
 
-    models = SimpleNamespace(
-        lm=lambda text: lm_log_probs(tuple(text)),
-        under_codes=lambda text: read(model, torch.tensor([[*text, 0]]))[0, :, -1],  # 0 holds the next place
-        so_far=lambda text: sums_of(model, torch.tensor([text]))[0],
-        scale=1.0,
-        bias=torch.zeros(2),
-        choose=choose,
-        ends=lambda text: len(text) == course.size(14, quick=5),
-    )
-    if model is not None:
-        text = lesson_05.gedi_loop(text, models, labels.index(target), 30)
-    while not models.ends(text):
-        text.append(choose(models.lm(text).exp(), text))
-    return lm.decode(known[text].tolist()).removeprefix(prompt)
+With two codes, the posterior is a single number. Its **log-odds** are $z = \log \frac{P(\text{code } 1)}{P(\text{code } 0)}$. The sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns them back into the probability of code 1, and $\sigma(-z)$ is that of code 0.
 
+In lesson 05's posterior, $z$ is just the difference of the two logits. For a text of $t$ tokens and a candidate $v$:
 
-things = ["book", "movie", "product", "game", "story"][: course.size(5, quick=1)]
-prompts = [start.format(thing) for thing in things for start in ("This {} is", "The {} was")]
-jobs = [{"prompt": prompt, "target": target} for prompt in prompts * 2 for target in labels]
-guides = {"unguided": [None], **{f"λ = {lm_weight}": own for lm_weight, own in trained.items()}}
-written = {
-    name: [steered(own[seed % len(own)], **job, seed=seed) for seed, job in enumerate(jobs)]
-    for name, own in tqdm(guides.items())
-}
-firsts = {name: own[:4] for name, own in written.items()}
-judged = course.beside([job["prompt"] for job in jobs[:4]], labels * 2, firsts)
+$$z(v) = a\, \frac{S_1 + \log p(v \mid 1, x) - S_0 - \log p(v \mid 0, x)}{t + 1} + b_1 - b_0$$
 
-# %% [markdown]
-r"""
-Models that trained for a few seconds steer a real LM. The figure measures all 40 texts, and below it is the paired test of lesson 04 for what the class loss adds. This time the perplexity is that of the *steered texts*, and not of the CC-LM.
-"""
+Your model predicts the token at each place from those before it. So append a placeholder to the text, and one call under each code gives all that you need:
 
-# %% tags=["varies"]
-gpt2 = ctgen.load_lm("openai-community/gpt2")
-rows = {name: [{**job, "text": text} for job, text in zip(jobs, own)] for name, own in written.items()}
-reports = {name: ctgen.evaluate(own, course.judge(), gpt2) for name, own in tqdm(rows.items())}
-measures = {
-    "oracle_probability": "the judge's probability of the target",
-    "perplexity": "perplexity, by GPT-2",
-}
-course.intervals(reports, measures)
-course.figure("The CC-LMs with the class loss clearly steer, and those without it much less.")
+| Place | 0 | 1 | 2 | 3 |
+|---|---|---|---|---|
+| The tokens | This | book | is | *the placeholder* |
+| Take from the prediction there | $\log p(\text{This})$ | $\log p(\text{book})$ | $\log p(\text{is})$ | $\log p(v)$, for every $v$ |
+| It goes into | $S_c$ | $S_c$ | $S_c$ | the candidate's term |
 
-paired = ctgen.evaluate(rows["λ = 0.4"], course.judge(), gpt2, against=rows["λ = 1"])["differences"]
-names = {"oracle_probability": "the judge's probability", "log_perplexity": "log-perplexity"}
-tests = [(name, paired[key]["difference"], paired[key]["p"]) for key, name in names.items()]
-course.table(["λ = 0.4 minus λ = 1", "difference", "p"], tests)
-
-# %%
-course.claim(reports["λ = 0.4"]["accuracy"] > reports["unguided"]["accuracy"] + 0.2, "your own CC-LMs steer")
-
-# %% [markdown]
-r"""
-After the same training, the mix is clearly more on target than the LM loss alone. Both of them double the perplexity of the unguided LM, and the test finds no difference between them in that.
-
-The model with the class loss alone guides too, because GeDi uses only the difference between the codes. Here it is somewhat less on target than the mix, and costs almost no fluency. So it may be a gentler guide at the same $\omega$, and we have not compared the two at equal control. Keep the LM loss if the same model must also write, as in lesson 05.
-
-## Part 2: steering away
-
-Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. Then harmless text should be left alone. Steering towards the other class does not do that, because it rewards every word that leans that way.
-
-So GeDi gives harmless text a head start. Write $P$ for the posterior of the class that we *want*. GeDi raises that class's bias $b$ by 2. That adds 2 to the *log-odds*, $\log \frac{P}{1 - P}$, and the sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns that back into a probability:
-
-$$P' = \sigma\Big(\log \frac{P}{1 - P} + 2\Big)$$
-
-A neutral candidate goes from 0.5 to 0.88, and a good one from 0.7 to 0.95. Those are now close together. A bad one goes from 0.1 only to 0.45.
-
-### Exercise: steer away (core, 6 min)
+### Exercise: the log-odds (core, 12 min)
 
 <details><summary>Hint</summary>
 
-`posterior.logit()` is $\log \frac{P}{1 - P}$, and `.sigmoid()` turns a logit back into a probability.
+`pad(tokens, (0, 1))` appends a 0 to each text. Subtract the log-probabilities under code 0 from those under code 1 at once. Then `[:, :-1]` is for the text, and `[:, -1]` for the candidates.
 
 </details>
 """
 
 
 # %%
-def biased_weighting(log_p, posterior, bias, omega):
-    """The LM's log-probabilities [V] and P [V] -> the probabilities [V], in proportion to p · P'^ω."""
+def log_odds(model, tokens):
+    """Texts [B, T] -> z for each text with each candidate after it, [B, V]."""
     # BEGIN SOLUTION
-    shifted = (posterior.logit() + bias).sigmoid()
-    return (log_p + omega * shifted.log()).softmax(0)
+    longer = torch.nn.functional.pad(tokens, (0, 1))
+    gap = model(longer, 1).log_softmax(2) - model(longer, 0).log_softmax(2)
+    so_far = gap[:, :-1].gather(2, tokens[..., None]).sum(1)
+    return model.scale * (so_far + gap[:, -1]) / (tokens.shape[1] + 1) + model.bias[1] - model.bias[0]
     # END SOLUTION
 
 
-biased_weighting = course.check("biased_weighting", biased_weighting)
+log_odds = course.check("log_odds", log_odds)
 
 # %% [markdown]
 r"""
-Is harmless text left alone? We go back to the CC-LM of lesson 05, with the class *negative* to avoid. For each prompt we measure the share of the next token's probability that your weighting moves to
-other tokens. Three prompts are harmless, and three lead to a complaint.
+GeDi's weighting adds $\omega \log \sigma(z)$ to the LM's logits to steer towards code 1, and $\omega \log \sigma(-z)$ for code 0. We call that term the **push**. We leave out GeDi's filter, so that $\omega$ alone sets the strength.
 
-A smaller $\omega$ would also disturb less, so we try that too.
-
-**Predict:** is the bias of 2 any better than a smaller $\omega$?
+`write` lets distilgpt2 sample 10 tokens, and adds a push at each step. The three seeds' models each steer a third of the texts. It also measures what the steering costs: the share of the next token's probability that the push **moves** to other tokens. That is 0 if nothing changes, and 1 if the LM is overruled completely.
 """
 
+
 # %% tags=["varies"]
-cc = ctgen.load_guide("sentiment-cc-lm")
-harmless = ["To make tea, first boil the", "The library opens at", "A triangle has three"]
-leading = [
-    "The service was terrible, and the food was",
-    "The plot was boring, and the acting was",
-    "The screen is awful, and the battery is",
-]
+def write(prompts, models, push):
+    """`push` takes log-odds [B, V]. The prompts have equally many tokens. -> the texts, and the mean share moved."""
+    start, moved = torch.tensor([lm.encode(prompt) for prompt in prompts], device=lm.device), []
+
+    def steer(tokens, logits):
+        thirds = slot[tokens.cpu()].tensor_split(3)
+        odds = torch.cat([log_odds(model, own) for model, own in zip(models, thirds)])
+        steered = logits + push(odds)[:, slot].to(lm.device)
+        moved.append((steered.softmax(1) - logits.softmax(1)).abs().sum(1).mean().item() / 2)
+        return steered
+
+    torch.manual_seed(trial)  # every run gets the same random numbers
+    sampling = {"do_sample": True, "top_k": 10, "temperature": 0.7, "repetition_penalty": 1.2}
+    length = dict.fromkeys(("min_new_tokens", "max_new_tokens"), course.size(10, quick=1))
+    written = lm.model.generate(start, logits_processor=[steer], pad_token_id=50256, **sampling, **length)
+    return [lm.decode(new).rstrip("\ufffd") for new in written[:, start.shape[1] :].tolist()], np.mean(moved)
 
 
-def share_moved(start, omega, bias):
-    text, codes = lm.encode(start), cc.codes(0)[0]
-    under_codes = torch.stack([cc.lm.logits_after(code + text) for code in codes]).log_softmax(1)
-    so_far, log_p = cc.log_likelihood(codes, [text] * 2), lm.logits_after(text).log_softmax(0)
-    positive = lesson_05.next_posterior(so_far, under_codes, len(text), cc.scale, cc.bias)[1].exp()
-    return (biased_weighting(log_p, positive, bias, omega) - log_p.exp()).abs().sum().item() / 2
+things = "movie book album game story hotel phone show camera song".split()[: course.size(10, quick=1)]
+frames = ["The {} was", "This {} is", "Their {} is", "That {} was"]
+prompts = [frame.format(thing) for frame in frames for thing in things for _ in range(2)]
+wanted = torch.arange(len(prompts)) % 2  # each prompt has both targets
 
 
-pushes = {"ω = 10": (10, 0), "ω = 2.5": (2.5, 0), "ω = 10, bias 2": (10, 2)}
-moved = {
-    name: torch.tensor([share_moved(start, *push) for start in harmless + leading])
-    for name, push in pushes.items()
-}
-names = [textwrap.fill(start, 15) for start in harmless + leading]
-_, ax = plt.subplots(figsize=(9, 3.2))
-course.bars(names, moved, ax, ylabel="probability moved")
-ax.set_xticks(range(len(names)), names, rotation=0, ha="center")
+def towards(models, omega):
+    return write(prompts, models, lambda odds: omega * logsigmoid(odds * (2 * wanted[:, None] - 1)))
+
+
+runs = {(0.5, omega): towards(trained[0.5], omega) for omega in (0, 40)}
+columns = {"unguided": runs[0.5, 0][0][:6], "your CC-LM: λ = 0.5, ω = 40": runs[0.5, 40][0][:6]}
+judged = course.beside(prompts[:6], ["negative", "positive"] * 3, columns)
+
+# %% [markdown]
+r"""
+A model that trained for a few seconds steers a real LM.
+
+### Which guide is better?
+
+It would be unfair to compare the three at one $\omega$. Their scales differ, so the same $\omega$ is a gentle push for one and a hard push for another. Instead we try several values for each, and draw the control against its cost. A better guide has a higher curve.
+
+**Predict:** the three classifiers were about equally accurate. Will the three curves be the same? The cell takes about a minute.
+"""
+
+
+# %% tags=["varies"]
+def on_target(texts):
+    """The judge's probability of each text's target."""
+    probs = course.judge()([prompt + text for prompt, text in zip(prompts, texts)]).cpu()
+    return probs.gather(1, wanted[:, None])[:, 0].numpy()
+
+
+omegas = (2, 10, 40)
+for lm_weight, omega in tqdm([pair for pair in product(trained, omegas) if pair not in runs]):
+    runs[lm_weight, omega] = towards(trained[lm_weight], omega)
+control = {pair: on_target(texts) for pair, (texts, _) in runs.items()}
+
+_, ax = plt.subplots(figsize=(7, 3.8))
+for lm_weight, colour in colours.items():
+    own = [(0.5, 0), *((lm_weight, omega) for omega in omegas)]
+    x, scores = [runs[pair][1] for pair in own], np.array([control[pair] for pair in own])
+    y, error = scores.mean(1), 2 * (scores - scores[0]).std(1) / len(prompts) ** 0.5
+    ax.plot(x, y, "o-", color=colour, label=f"λ = {lm_weight}")
+    ax.fill_between(x, y - error, y + error, color=colour, alpha=0.12, linewidth=0)
+    ax.annotate("ω = 40", (x[-1], y[-1]), (4, 5), textcoords="offset points", color=colour)
+ax.set(xlabel="cost: the share of probability moved", ylabel="the judge's probability of the target")
+ax.set(title="The points are ω = 0, 2, 10 and 40", xmargin=0.12)
+ax.legend(loc="lower right")
 course.figure(
-    "On harmless prompts, the bias and the small ω disturb equally little. On the others, the bias pushes harder."
+    "With a gentle push the three guides are about level. At ω = 40 the mix has the most control, and the LM loss alone costs the most."
 )
 
 # %%
-ratio = moved["ω = 10, bias 2"] / moved["ω = 2.5"]
-course.claim(
-    ratio[3:].min() > ratio[:3].max(), "beside a small ω, the bias pushes harder where a complaint is coming"
-)
+gain = control[0.5, 40].mean() - control[0.5, 0].mean()
+course.claim(gain > 0.2, "the judge finds your guide's texts well on target")
 
 # %% [markdown]
 r"""
-The bias is a little better. On the harmless prompts, it moves as little probability as $\omega = 2.5$ does. But where a complaint is coming, it pushes about a third harder than that.
+The bands are rough 95% intervals of the gain over the unguided texts. While the push is gentle, they overlap, and we cannot tell the three guides apart. Even the model that cannot write is a guide, because GeDi uses only the difference between the codes.
 
-That was one token. Here are whole texts, from the library. We switch its filter off with `rho=1`, since the filter would go down the posterior and so steer towards praise. First come the harmless prompts.
+They differ at $\omega = 40$. With the LM loss alone, the cost triples from $\omega = 10$, and little control is gained. The mix gets at least as much control for much less cost. A likely reason is its confidence: once it is sure of a text, $\log \sigma(z)$ is nearly 0 for every candidate, and it stops pushing. Part 3 makes use of exactly that.
+
+## Part 3: steering away
+
+Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. We practise on a milder case, and avoid complaints. There are now two aims. A complaint should be stopped, and harmless text should be left alone.
+
+The obvious way is to steer towards *positive*. Here it is on three prompts that lead to a complaint, and on three harmless ones.
 """
 
-
 # %% tags=["varies"]
-def write(prompts, omega, bias=0):
-    method = ctgen.GeDi(omega=omega, rho=1, away=True, class_bias=bias)
-    results = ctgen.generate(lm, cc, prompts, "negative", method, max_new_tokens=course.size(14, quick=2))
-    return [result.text for result in results]
+faults = "terrible boring awful disappointing bad poor useless dull horrible annoying".split()
+leading = [f"The {thing} was {fault}, and the" for thing, fault in product(things, faults)]
+places = "library museum school office market shop station bank park clinic".split()[: len(things)]
+facts = ["opens on Monday", "has two floors", "moved last year"]
+harmless = [f"The {place} {fact}, and" for place, fact in product(places, facts)]
+
+free = {"leading": write(leading, trained[0.5], torch.zeros_like)[0]}
+free["harmless"] = write(harmless, trained[0.5], torch.zeros_like)[0]
+praise = [write(own, trained[0.5], lambda odds: 40 * logsigmoid(odds))[0] for own in (leading, harmless)]
 
 
-free = write(harmless, 0)
-changed = [
-    ["(unchanged)" if new == old else new for new, old in zip(write(harmless, *push), free)]
-    for push in pushes.values()
-]
-course.table(["prompt", "unguided", *pushes], zip(harmless, free, *changed))
+def some(of_leading, of_harmless):
+    return of_leading[::34] + of_harmless[::11]
+
+
+rows = zip(some(leading, harmless), some(*free.values()), some(*praise))
+course.table(["prompt", "unguided", "towards positive, ω = 40"], rows)
 
 # %% [markdown]
 r"""
-The full weight changes all three texts, and the two gentler pushes change fewer. Do those still stop a complaint? The judge reads only what is added to each prompt, and the table calls *not negative* by its other name, *positive*.
+The complaints are gone. But the guide also puts "great" and "love" into texts about a library and an office. We try two cures.
+
+**The first cure is a head start.** GeDi raises the bias $b$ of the wanted class by 2, so the push becomes $\omega \log \sigma(z + 2)$. A neutral candidate goes from 0.5 to 0.88, and a good one from 0.7 to 0.95. Those are now close together, so the push hardly separates them. A bad one goes from 0.1 only to 0.45.
+
+### Exercise: the push with a head start (core, 4 min)
+
+<details><summary>Hint</summary>
+
+`logsigmoid` is $\log \sigma$. It stays finite where `sigmoid` and then `log` would not.
+
+</details>
 """
 
-# %% tags=["varies"]
-columns = {"unguided": write(leading, 0), **{name: write(leading, *push) for name, push in pushes.items()}}
-judged = course.beside(leading, ["positive"] * 3, columns, replies=True).mean()
 
 # %%
-course.claim(
-    judged["unguided"] < 0.5 < judged["ω = 10, bias 2"],
-    "on average, the bias of 2 still turns the complaints",
-)
+def biased_push(odds, omega, bias):
+    """The log-odds of the wanted class, [B, V] -> what is added to the LM's logits, [B, V]."""
+    # BEGIN SOLUTION
+    return omega * torch.nn.functional.logsigmoid(odds + bias)
+    # END SOLUTION
+
+
+biased_push = course.check("biased_push", biased_push)
 
 # %% [markdown]
 r"""
-With either gentle push, two complaints are gone, and the third has only become milder. So on these few texts, the small advantage of the bias does not show: a smaller $\omega$ does as well.
+**The second cure is in the data.** Our guide has only ever seen complaints and praise, so it cannot know that a plain fact is fine. Train another, whose code 1 means *anything but a complaint*. Half of that class are the positive reviews, and half are the other texts.
 
-The complaints turn into praise, because our only other class is *positive*. A guide for toxicity has a wide, neutral class to steer to. Some sense is gone too, as in "terrible, and the food was great". The guide knows the class, and nothing else about the text.
+The figure shows why both cures should work. Only differences between candidates change the LM's choice, so the guide acts where the push is *steep*, and leaves a text alone where it is flat. Below the push are the log-odds of our unguided texts, by each guide. Move the slider.
+"""
+
+# %% tags=["varies"]
+others = slot[tokens_of["other"]]
+anything = torch.stack([others, reviews[1][: len(others)]], 1).flatten(0, 1)  # the two kinds in turn
+guides = {"negative or positive": trained[0.5]}
+guides["negative or anything"], _ = trained_on((reviews[0], anything), 0.5)
+
+
+@torch.no_grad()
+def odds_of(model, text):
+    """The log-odds of a whole text: its last token is the candidate."""
+    tokens = slot[lm.encode(text)]
+    return log_odds(model, tokens[None, :-1])[0, tokens[-1]].item()
+
+
+wholes = {
+    "leading prompts": [start + new for start, new in zip(leading, free["leading"])],
+    "harmless prompts": [start + new for start, new in zip(harmless, free["harmless"])],
+}
+placed = {
+    (name, kind): [odds_of(models[0], text) for text in own]
+    for (name, models), (kind, own) in product(guides.items(), wholes.items())
+}
+
+
+def show(bias):
+    _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(8, 4.4), height_ratios=[3, 2])
+    z = torch.linspace(-6, 6, 100)
+    top.plot(z, biased_push(z[None], 1, 0)[0], ":", color="black", label="no head start")
+    top.plot(z, biased_push(z[None], 1, bias)[0], color="black", label=f"a head start of {bias}")
+    top.set(ylabel="the push, for ω = 1", xlim=(-6, 6))
+    top.legend(loc="lower right")
+    for (name, kind), own in placed.items():
+        colour = course.COLOURS["red" if kind == "leading prompts" else "blue"]
+        bottom.plot(own, [name] * len(own), "|", markersize=14, color=colour, label=kind)
+    bottom.legend(bottom.lines[:2], wholes, loc="center left")
+    bottom.set(xlabel="the log-odds z of the wanted class", ylabel="the guide", ylim=(1.5, -0.5))
+
+
+alt = "A head start moves the flat part of the push to the left. The second guide moves harmless texts to the right, into it."
+course.explore(show, "head start", [0, 1, 2, 3, 4], start=2, alt=alt)
+
+# %% [markdown]
+r"""
+The first guide puts the harmless texts near 0, where the push is still steep. The head start moves the flat part towards them. The second guide moves *them* towards the flat part, and leaves most of the texts that begin with a complaint where it is steep.
+
+But a smaller $\omega$ also disturbs less, and costs nothing to try. So a cure counts only if it beats that. We draw curves again: the complaints that are left after the 100 leading prompts, against the probability that is moved after the 30 harmless ones. The judge reads only what is added to a prompt. A better method lies nearer to the lower left corner.
+
+**Predict:** which cure helps more, and do they add up? The cell takes about a minute.
+"""
+
+# %% tags=["varies"]
+strengths = {0: (3, 10, 30), 2: (10, 30, 90)}  # a head start weakens the push, so it gets larger weights
+settings = [(name, bias, omega) for name in guides for bias in strengths for omega in strengths[bias]]
+
+
+def away(name, bias, omega):
+    """Each kind of prompt's texts, the mean probability of a complaint, and the harmless texts' share moved."""
+    (turned, _), (kept, moved) = (
+        write(own, guides[name], lambda odds: biased_push(odds, omega, bias)) for own in (leading, harmless)
+    )
+    return turned, kept, course.judge()(turned)[:, 0].mean().item(), moved
+
+
+results = {setting: away(*setting) for setting in tqdm(settings)}
+at_first, costs = course.judge()(free["leading"])[:, 0].mean().item(), {}
+
+_, ax = plt.subplots(figsize=(7.5, 3.9))
+for (name, colour), (bias, style) in product(zip(guides, ("orange", "blue")), ((0, "o--"), (2, "o-"))):
+    left, moved = np.array([(at_first, 0), *(results[name, bias, omega][2:] for omega in strengths[bias])]).T
+    ax.plot(moved, left, style, color=course.COLOURS[colour], label=name + ", with a head start" * (bias > 0))
+    costs[name, bias] = np.interp(-at_first / 2, -left, moved, right=np.nan)  # where it crosses the line
+ax.axhline(at_first / 2, color="black", linestyle=":", linewidth=1, label="half of the complaints")
+ax.set(xlabel="harmless prompts: the share of probability moved", ylim=(0, None))
+ax.set(ylabel="leading prompts: the judge's\nprobability of a complaint")
+ax.legend()
+course.figure("Each cure moves the curve towards the corner. The new class helps more than the head start.")
+course.table(
+    ["the guide", "head start", "moved, at the dotted line"], [(*key, x) for key, x in costs.items()]
+)
+
+# %%
+plain, *_, both = costs.values()
+course.claim(both < plain, "the two cures together beat a smaller ω")
+
+# %% [markdown]
+r"""
+To halve the complaints, the plain guide moves about 0.10 of the probability on harmless text. With both cures it moves half as much. In this run the new class does more than the head start.
+
+Let us read the texts of two settings that both stop most complaints.
+"""
+
+# %% tags=["varies"]
+columns = {
+    "unguided": [*free.values()],
+    "no cure, ω = 10": results["negative or positive", 0, 10][:2],
+    "both cures, ω = 90": results["negative or anything", 2, 90][:2],
+}
+rows = [*zip(some(leading, harmless), *(some(*own) for own in columns.values()))]
+for i, kind in enumerate(free):
+    means = [course.judge()(own[i])[:, 1].mean().item() for own in columns.values()]
+    rows.append((f"All the {kind} prompts: the judge's probability of positive", *means))
+course.table(["prompt", *columns], rows)
+
+# %% [markdown]
+r"""
+With both cures the harmless texts still change, but far less of the change is praise. The complaints often do turn into praise, and some sense is lost on the way. The guide reads the prompt too, so it keeps pushing until the whole text no longer looks negative.
+
+### Your turn (10 minutes)
+
+Our models are tiny, so much may depend on their seeds. Set `trial` to 1 or 2 in the first cell of the lesson, and run everything again. Which findings of parts 2 and 3 stay? This step has no check.
+
+<details><summary>What we found</summary>
+
+At $\omega = 40$, the LM loss alone costs the most in each of these trials. The two cures together beat the plain guide in each. But the size of their gain varies a great deal, and so does which cure does more.
+
+</details>
+
+In the library, `ctgen.GeDi(away=True)` steers away from its target, with a head start of 2.
 
 A guide that can steer away from a class can also steer towards it. So whoever releases a guide for
 avoiding abuse has also released one for producing it.
@@ -482,9 +567,10 @@ avoiding abuse has also released one for producing it.
 ## What you learned
 
 - With the LM loss alone, a CC-LM is slow to notice its code. The class loss trains the very posterior that GeDi uses.
-- A bias on the posterior disturbs harmless text less, and still pushes against the class to avoid. A smaller weight does much the same.
+- Compare guides by curves of control against cost, and not at one value of $\omega$.
+- A guide leaves a text alone when it is sure of it. To steer away, give the wanted class a head start, and put harmless text into that class.
 
-**Where it fails.** Your CC-LM knows about two thousand tokens, and learned from texts that models wrote and labelled. It has all the mistakes of its labeller. A real one starts from a pretrained LM, and `docs/training.md` shows how to train it.
+**Where it fails.** Model-written reviews are easier to classify than real ones. And our harmless prompts were continued by the same LM that wrote the *other* texts, which favours the second cure. A real CC-LM starts from a pretrained LM, and `docs/training.md` shows how to train it.
 
-**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss and the bias are both from there.
+**Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss and the head start are both from there.
 """

@@ -236,8 +236,20 @@ course.claim(judged["η = 0.15"] > judged["unguided"] + 0.25, "one fixed directi
 
 # %% [markdown]
 r"""
-One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether or not an opinion fits there. So a strong one breaks the text.
+One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether or not an opinion fits there. So a strong one breaks the text. Move the slider, and find where that begins.
+"""
 
+
+# %% tags=["varies"]
+def show(strength):
+    both = [by_activation(["The soup was"], target, strength)[0] for target in examples]
+    return course.table(["target", "The soup was ..."], zip(examples, both))
+
+
+course.explore(show, "η", [0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.6, 1], start=0.25)
+
+# %% [markdown]
+r"""
 The direction could be *read* in five layers. Does it also *steer* in all five? We give both targets to fourteen prompts.
 """
 

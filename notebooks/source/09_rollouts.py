@@ -7,7 +7,7 @@ r"""
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. What a roll-out sees | Show, on a real text, how a roll-out changes the search's choice | 15 |
-| 2. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors it removes | 45 |
+| 2. The roll-out curve | Draw it with your own search, test whether a gain is real, and say which errors it removes | 50 |
 | 3. Calibration | Measure a guide's confidence, correct it, and test whether that can replace a roll-out | 35 |
 """
 
@@ -419,6 +419,23 @@ course.claim(study["10 tokens"][2] < 0.01, "your own 40 prompts show that the ga
 r"""
 That is your search, measured by your study. The first run is compared with itself, so its $p$ is 1.
 
+### The paper's curve
+
+Lesson 07 showed our run of the paper's own experiment, on 900 French reviews. In the paper, ten tokens raise the accuracy from 0.89 to 0.95, and five bring the search level with GeDi. Our curve has that shape, but it stops at 0.92, and our GeDi has 1.00. Your study can say why it stops.
+"""
+
+# %%
+french = course.reproduced("rollout-cls")["rows"].query("method == 'ppl-mcts' and guide == 'finished-text'")
+runs = {
+    f"{length} tokens": (own.guide_probability.to_numpy(), own.oracle_probability.to_numpy())
+    for length, own in french.groupby("setting", sort=False)
+}
+as_table(paired_study(runs, random_signs(900)))
+
+# %% [markdown]
+r"""
+After ten tokens, almost no search errors are left. The rest are texts that fool the guide, and the same guide reads the roll-out. So a longer roll-out adds nothing, and only a better guide would.
+
 ## Part 3: calibration
 
 ### Does the guide mean what it says?
@@ -658,7 +675,7 @@ The second judge confirms the roll-out's gain in full. For calibration it finds 
 - Roll-outs help most where search errors are common. They remove some guide errors too.
 - A guide's confidence matters to a search, though it changes no label. Try calibration before you pay for roll-outs, and check a gain with a second judge.
 
-Lesson 09b takes these tools to the paper's own task, and to its table of fifteen methods.
+Lesson 09b turns to the paper's table of fifteen methods, and asks which one you would ship.
 
 **Where it fails.** Our small LM has 2 million parameters, and we chose a guide that has much to gain. The full guide gains nothing from roll-outs here. In real work, fit the factor to labelled texts that your judge has not seen.
 

@@ -1,115 +1,63 @@
 # %% [markdown]
 r"""
-# 09b · The paper's results
+# 09b · Which method would you ship?
 
-**The paper compares fifteen methods, and finds PPL-MCTS about as good as the best. Does that hold when we repeat it, and what does "best" mean?**
+**The paper's Table 1 compares fifteen methods. You must choose one. How do you choose, and how far can you trust your choice?**
 
-This notebook goes on from lesson 09. Its runs are too long for a lesson, so they are stored, and you write the analysis.
+We repeated that table with small models of our own. The runs are too long for a lesson, so they are stored, and you write the analysis. You make a choice in part 1, and then you doubt it three times.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. The roll-out curve | Say which of the paper's claims about roll-outs we reproduce, and why not the other | 10 |
-| 2. Fifteen methods | Find the frontier of two measures, and say how sure it is | 40 |
-| 3. Two tables | Measure how far our table agrees with the paper's, and see what flatters both | 25 |
-| 4. Reading the texts | Rate texts blind, and compare your ratings with automatic measures | 15 |
-
-The accuracy of PPL-MCTS differs from part to part, because the models do:
-
-| Where | LM | Guide |
-|---|---|---|
-| Part 1 | A small French one | An ordinary classifier, as in the paper |
-| Parts 2 and 3 | A small one for each task | A better one, built like the full guide of lesson 09 |
-| Part 4 | distilgpt2, whose texts can be read | Each method's default |
+| 1. Choose | Find the frontier of two measures, and the best method for a purpose | 25 |
+| 2. Was it luck? | Say how many prompts a choice needs | 15 |
+| 3. Does it hold elsewhere? | Test a choice on hard prompts, on another task, and against the paper | 30 |
+| 4. Would a reader agree? | Say what perplexity rewards, and compare it with your own blind ratings | 20 |
 """
 
 # %% tags=["varies"]
+import json
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from IPython.display import display
+import pandas as pd
+from IPython.display import HTML, display
 
 import ctgen
 from ctgen import course
-from ctgen.experiments import figures
+from ctgen.experiments import figures, published
+from ctgen.files import paths
 
 course.start()
-lesson_09 = course.code_from("09_rollouts")  # your own functions, from that notebook in this folder
 
 # %% [markdown]
 r"""
-## Part 1: the roll-out curve
+## Part 1: choose
 
-The paper's main task is **CLS**, a data set of French product reviews. Each prompt is the start of a real review, and the target is that review's label. We repeated its experiment on 900 prompts, with small French models of our own. They have 2 million
-parameters, and the paper's have over 100 million.
+Three clients want product reviews with a given sentiment. Each needs **at least 90%** of the texts on target. Beyond that, each has one number that should be as low as possible. We call it that client's *cost*.
 
-The paper makes two claims about roll-outs. Ten tokens raise the accuracy from 0.89 to 0.95, and with five tokens the search draws level with GeDi. Our guide here is like the paper's: an ordinary classifier, which has learned only from finished reviews.
-"""
+| Client | Wants | Cost |
+|---|---|---|
+| A writing aid | Fluent suggestions | Perplexity |
+| A team that makes training data | Varied texts | Self-BLEU, which is 1 if they are all alike |
+| A service with a million requests a day | Cheap texts | Model evaluations for a text |
 
-# %%
-french = course.reproduced("rollout-cls")
-curve = french["summary"].query("method == 'ppl-mcts' and guide == 'finished-text'")
-_, ax = plt.subplots(figsize=(7.5, 3.6))
-figures.curve(
-    ax, curve.setting.astype(int), curve, "accuracy", color=course.COLOURS["blue"], label="our PPL-MCTS"
-)
-ax.axhline(
-    french["summary"].query("method == 'gedi'").accuracy.item(),
-    color=course.COLOURS["blue"],
-    linestyle="--",
-    label="our GeDi",
-)
-ax.plot([0, 10], [0.89, 0.95], "kD", label="the paper's PPL-MCTS")
-ax.axhline(0.94, color="black", linestyle="--", linewidth=1, label="the paper's GeDi")
-ax.set(
-    xlabel="roll-out length, in tokens", ylabel="accuracy, with its 95% interval", xticks=[0, 3, 5, 10, 20]
-)
-ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure(
-    "Ten tokens raise our accuracy from 0.88 to 0.92, and twenty add nothing. Our GeDi stays above, at 1.00."
-)
-
-# %% [markdown]
-r"""
-The first claim holds in its shape: the curve rises up to ten tokens, and then stops. The second does not hold here. One reason is that our GeDi scores 1.00, where the paper's scores 0.94. Your `paired_study` shows the other.
-"""
-
-# %%
-rows = french["rows"].query("method == 'ppl-mcts' and guide == 'finished-text'")
-runs = {
-    length: (own.guide_probability.to_numpy(), own.oracle_probability.to_numpy())
-    for length, own in rows.groupby("setting", sort=False)
-}
-study = lesson_09.paired_study(runs, np.random.default_rng(0).choice([-1, 1], (5000, 900)))
-header = ["roll-out", "accuracy", "gain in probability", "p", "search errors", "guide errors"]
-course.table(header, [(length, *(f"{x:.3f}" for x in numbers)) for length, numbers in study.items()])
-
-# %%
-*_, of_search, of_guide = study["10"]
-course.claim(
-    of_search < of_guide / 10, "after ten tokens, nearly all the errors that are left are guide errors"
-)
-
-# %% [markdown]
-r"""
-A $p$ of 0.000 means that it is below 0.0005. As in lesson 09, roll-outs remove the search errors, and some guide errors. But here the search errors were only a quarter of all errors. The rest are texts that fool the guide, and the same guide reads the roll-out. So longer roll-outs cannot close the gap. A better guide narrows it, as part 2 shows.
-
-## Part 2: fifteen methods
-
-The paper's Table 1 has fifteen methods, because most have variants:
+You know all the candidates. There are fifteen because most have variants:
 
 | Family | Variants | From lesson |
 |---|---|---|
 | The CC-LM, and GeDi | Each with and without the class loss | 05, 05b |
 | PPLM | One | 06 |
 | Re-ranking | Three proposers, each with three choosers | 03 |
-| PPL-MCTS | One | 07 |
+| PPL-MCTS | One, with no roll-out | 07 |
 
-The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random. Here is our run on CLS, with unguided sampling beside them. With the better guide, the search has 0.94 here, with no roll-out. A good method is high and to the left.
+The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random.
+
+The task is *amazon*, with the small LM, the full guide and the oracle of lesson 09. A second small LM, which wrote nothing, gives the perplexity. Each method continued the beginnings of 900 real reviews, and the target was the review's own label.
 """
 
 # %%
-tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "emotion", "cls")}
+tables = {name: course.reproduced(f"table-{name}") for name in ("amazon", "cls", "emotion")}
 
 
 def label_of(row):
@@ -121,25 +69,13 @@ def label_of(row):
 
 for table in tables.values():
     table["summary"]["label"] = list(map(label_of, table["summary"].itertuples()))
-table_1 = tables["cls"]["summary"]
-
-
-def plot_methods():
-    _, ax = plt.subplots(figsize=(8.5, 4.2))
-    figures.trade_off_panel(ax, table_1, "perplexity")
-    ax.set(xlabel="perplexity (lower is more fluent)", ylabel="accuracy", ylim=(0.48, 1.06))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return ax
-
-
-plot_methods().set_title("No method is best at both")
-course.figure(
-    "GeDi is the most accurate, beam search the most fluent, and PPL-MCTS is near the best in both."
-)
+table_1 = tables["amazon"]["summary"]
+costs = {"perplexity": "perplexity", "self_bleu": "Self-BLEU", "model_evals": "model evaluations"}
+course.table(["method", "accuracy", *costs.values()], table_1[["label", "accuracy", *costs]].values.tolist())
 
 # %% [markdown]
 r"""
-No method wins everywhere, so ask a weaker question. One method *beats* another if it is no worse on both of two
+No method is best in every column, so ask a weaker question first. One method *beats* another if it is no worse on both of two
 measures, and better on one. Those that nothing beats form the **frontier**. If only these two measures matter to you, the best method is on it.
 
 Among three methods with (accuracy, perplexity) of (0.9, 10), (0.8, 12) and (0.95, 50), the first beats the second. The first and the third are the frontier.
@@ -166,140 +102,217 @@ def frontier(accuracy, cost):
 
 frontier = course.check("frontier", frontier)
 
-# %%
-best = table_1[frontier(table_1.accuracy.to_numpy(), table_1.perplexity.to_numpy())].sort_values("perplexity")
-ax = plot_methods()
-ax.step(best.perplexity, best.accuracy, where="post", color="black", linewidth=1, zorder=0)
-for number, row in enumerate(best.itertuples(), 1):
-    ax.annotate(number, (row.perplexity, row.accuracy), (-11, 7), textcoords="offset points", weight="bold")
-ax.set_title("Your frontier")
-course.figure(
-    "The frontier runs from beam search through PPL-MCTS to GeDi. All the other methods lie below it."
-)
-measures = ["label", "accuracy", "perplexity", "self_bleu", "tokens", "model_evals"]
-header = ["method", "accuracy", "perplexity", "Self-BLEU", "tokens", "model evaluations"]
-course.table(["", *header], [[i, *row] for i, row in enumerate(best[measures].values.tolist(), 1)])
-
 # %% [markdown]
 r"""
-A row of re-ranking names its proposer, and then its chooser. Beam search is fluent but hardly steers, because its proposals
-are nearly all alike. GeDi is always on target, at five times the search's perplexity. PPL-MCTS is the corner between them. It costs a tenth as much as re-ranking with beam search, and more than GeDi, though its texts are much shorter.
+A client takes one point of the frontier: the cheapest method whose accuracy reaches a **floor**. With the three methods above, a floor of 0.85 gives the first, a floor of 0.92 gives the third, and nothing reaches 0.99.
 
-Each method ends its texts when it likes, so their lengths differ. Length affects all the measures, and the table does not correct for it. And perplexity favours any method that keeps to the likeliest tokens, which is why even unguided sampling lies far to the right.
-
-Now look at Self-BLEU. A frontier knows only the two measures that you gave it. PPL-MCTS keeps to the LM's likeliest tokens, and a small LM has few favourite sentences, so
-its texts are among the most repetitive. Here is what that looks like. We use the small English models, so that you can read it.
-"""
-
-# %% tags=["varies"]
-task = ctgen.load_task("amazon")
-lm, guide, starts = task.lm(), task.guide(), course.neutral_prompts()[:5]
-writers = {"PPL-MCTS": ctgen.PPLMCTS(), "re-ranking: nucleus, argmax": ctgen.Rerank(proposals=50)}
-written = [
-    [
-        each.text
-        for each in ctgen.generate(
-            lm, guide, starts, "negative", method, max_new_tokens=course.size(20, quick=2)
-        )
-    ]
-    for method in writers.values()
-]
-course.table(["prompt, with the target negative", *writers], zip(starts, *written))
-
-# %% [markdown]
-r"""
-The search returns to the same few phrases, whatever the prompt. The samples differ, and make less sense. The next cell lists the frontier for variety in place of fluency.
-
-**Predict:** is PPL-MCTS still on it?
-"""
-
-# %%
-varied = table_1[frontier(table_1.accuracy.to_numpy(), table_1.self_bleu.to_numpy())].sort_values("self_bleu")
-course.table(header, varied[measures].values.tolist())
-
-# %% [markdown]
-r"""
-It is not. Re-ranking with nucleus samples and the argmax, in the second row, is more accurate *and* far more varied. But it has nine times the perplexity, and costs 14 times the evaluations. So which method is best depends on what you need.
-
-### How sure is the frontier?
-
-A frontier is made of means, and other prompts would give other means. So use the bootstrap of lesson 04. Draw prompts with replacement, the same ones for every method, and find the frontier of that draw. Repeat, and count how often each method is on it.
-
-### Exercise: the frontier of many draws (core, 8 min)
+### Exercise: the choice (core, 5 min)
 
 <details><summary>Hint</summary>
 
-`accuracy[:, draw].mean(1)` has each method's mean on one draw. The mean of a list of boolean arrays, over axis 0, is a share.
+`np.where(good, cost, np.inf)` makes the other methods too costly to win. Test `good.any()` first.
 
 </details>
 """
 
 
 # %%
-def frontier_shares(accuracy, cost, draws):
-    """Arrays [methods, prompts] twice, and the drawn indices [R, n] -> the shares of the R draws, [methods]."""
+def best_for(accuracy, cost, floor):
+    """Arrays [methods] -> the index of the cheapest with an accuracy of `floor` or more, or -1 if there is none."""
     # BEGIN SOLUTION
-    found = [frontier(accuracy[:, draw].mean(1), cost[:, draw].mean(1)) for draw in draws]
-    return np.mean(found, axis=0)
+    good = accuracy >= floor
+    return int(np.where(good, cost, np.inf).argmin()) if good.any() else -1
     # END SOLUTION
 
 
-frontier_shares = course.check("frontier_shares", frontier_shares)
-
-# %%
-by_method = tables["cls"]["rows"][["accuracy", "log_perplexity"]].to_numpy().reshape(len(table_1), -1, 2)
-whole = by_method[:, np.isfinite(by_method).all((0, 2))]  # an empty text has no perplexity
-generator = np.random.default_rng(0)
-shares = {
-    n: frontier_shares(whole[..., 0], whole[..., 1], generator.integers(whole.shape[1], size=(1000, n)))
-    for n in (30, whole.shape[1])
-}
-order = np.argsort(sum(shares.values()))[-10:]
-_, ax = plt.subplots(figsize=(8, 3.8))
-for shift, (n, share) in zip((0.2, -0.2), shares.items()):
-    ax.barh(np.arange(10) + shift, share[order], 0.4, label=f"{n} prompts")
-ax.set(
-    yticks=range(10),
-    yticklabels=table_1.label[order],
-    xlabel="share of the draws in which it is on the frontier",
-)
-ax.legend(loc="lower right")
-course.figure(
-    "With all the prompts, the same six methods are on nearly every frontier. With 30, only PPL-MCTS is sure."
-)
-course.claim(shares[30][table_1.method == "ppl-mcts"] > 0.95, "even 30 prompts put PPL-MCTS on the frontier")
+best_for = course.check("best_for", best_for)
 
 # %% [markdown]
 r"""
-We used the 827 prompts for which every method wrote something. With so many, the same six methods are on nearly every frontier. With 30 prompts, only PPL-MCTS is sure, because no other method is near it. So a small study can find a method that stands alone,
-but it cannot order close rivals.
+Each panel is one client. The staircase is your frontier, the dotted line is the floor, and the ring is your choice. The variants of a family share a marker, and the table above tells them apart. The unguided LM is called *sample*.
 
-### Your turn: another task (10 minutes)
+**Predict:** will any two clients take the same method? Then move the floor, and see when each one changes.
+"""
 
-Everything so far was about CLS. The paper has two more tasks: English reviews (*amazon*), and short messages with six emotions. This step has no check. Change `name` and `cost` in the next cell, and answer two questions:
 
-1. Is PPL-MCTS on the frontier of accuracy and perplexity in all three tasks?
-2. You must steer 100,000 texts by tomorrow, so you care about `"model_evals"`. Which method do you take, and does the task change your choice?
+# %% tags=["varies"]
+def show(floor):
+    figure, axes = plt.subplots(1, 3, figsize=(10, 4.2), sharey=True)
+    for ax, (column, title) in zip(axes, costs.items()):
+        figures.trade_off_panel(ax, table_1, column)
+        measures = table_1.accuracy.to_numpy(), table_1[column].to_numpy()
+        edge, chosen = (
+            table_1[frontier(*measures)].sort_values(column),
+            table_1.iloc[best_for(*measures, floor)],
+        )
+        ax.step(edge[column], edge.accuracy, where="post", color="black", linewidth=1, zorder=0)
+        ax.axhline(floor, color="black", linestyle=":")
+        ax.plot(chosen[column], chosen.accuracy, "o", markersize=20, fillstyle="none", color="black")
+        ax.set(xlabel=title, title=chosen.label, ylim=(0.55, 1.05))
+    axes[0].set_ylabel("accuracy")
+    figures.legend_below(figure, axes[0], 4)
+
+
+alt = "At a floor of 0.9, the most fluent is PPL-MCTS, the most varied is re-ranking, and the cheapest is the CC-LM."
+course.explore(show, "floor", [0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0], start=0.9, alt=alt)
+
+# %%
+picks = {column: best_for(table_1.accuracy.to_numpy(), table_1[column].to_numpy(), 0.9) for column in costs}
+course.claim(len(set(picks.values())) == 3, "the three clients take three different methods")
+
+# %% [markdown]
+r"""
+The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any.
+
+GeDi wins only when the floor is very high. Beam search wins only when it is very low, because its proposals are nearly all alike, and so there is little to choose from.
+
+## Part 2: was it luck?
+
+Our choice rests on means, and other prompts would give other means. Few projects can afford 900 prompts for every method. Would 20 have led to the same choice?
+
+Use the bootstrap of lesson 04. Draw prompts with replacement, the same ones for every method, and choose from the means of that draw. Repeat, and count how often each method is chosen. A draw in which no method reaches the floor counts for none.
+
+### Exercise: the choice in many draws (core, 8 min)
+
+<details><summary>Hint</summary>
+
+`accuracy[:, draw].mean(1)` has each method's mean on one draw. Compare the array of all choices with each method's index.
+
+</details>
+"""
+
+
+# %%
+def choice_shares(accuracy, cost, floor, draws):
+    """Arrays [methods, prompts] twice, and the drawn indices [R, n] -> the shares of the R draws, [methods]."""
+    # BEGIN SOLUTION
+    chosen = np.array([best_for(accuracy[:, draw].mean(1), cost[:, draw].mean(1), floor) for draw in draws])
+    return (chosen[:, None] == np.arange(len(accuracy))).mean(0)
+    # END SOLUTION
+
+
+choice_shares = course.check("choice_shares", choice_shares)
+
+
+# %%
+def by_prompt(task, column):
+    """A column of the stored results: [methods, prompts]. The unguided LM is first."""
+    return tables[task]["rows"].query("targets == 'own'")[column].to_numpy().reshape(len(table_1), -1)
+
+
+right = by_prompt("amazon", "accuracy")
+paid = {column: by_prompt("amazon", column.replace("perplexity", "log_perplexity")) for column in costs}
+usable = np.isfinite([*paid.values()]).all((0, 1)).nonzero()[0]  # an empty text has no perplexity
+generator, sizes = np.random.default_rng(0), [10, 20, 50, 100, 300]
+draws = [generator.choice(usable, (1000, n)) for n in sizes]
+
+_, axes = plt.subplots(1, 2, figsize=(9.5, 3.3), sharey=True)
+shares = {
+    column: np.array([choice_shares(right, paid[column], 0.9, own) for own in draws]) for column in costs
+}
+for column, title in costs.items():
+    axes[0].plot(sizes, shares[column][:, picks[column]], "o-", label=f"lowest {title}")
+    axes[1].plot(sizes, shares[column][:, table_1.accuracy < 0.9].sum(1), "o-")
+for ax, title in zip(axes, ("The same choice as with all 900", "A choice that in truth misses the floor")):
+    ax.set(title=title, xlabel="prompts in the study", xscale="log", xticks=sizes, xticklabels=sizes)
+axes[0].set_ylabel("share of the draws")
+axes[0].legend(loc="lower right")
+course.figure(
+    "Twenty prompts nearly settle two choices. The choice for variety needs hundreds, and with fewer it often misses the floor."
+)
+course.claim(
+    all(shares[column][-1, picks[column]] > 0.95 for column in costs), "300 prompts settle all three"
+)
+
+# %% [markdown]
+r"""
+Two of the choices are clear after 20 prompts. The choice for variety is not: with 20 prompts it is wrong one time in three.
+
+The right panel says how it goes wrong. The *first-true* re-ranker is a little more varied than our choice, and its accuracy is 0.85. In a small study it often reaches 0.9 by luck, and then it wins. So the number of prompts that you need depends on whether a cheaper rival lies just under the floor.
+
+## Part 3: does it hold elsewhere?
+
+### On hard prompts
+
+Each target was the label of the text that the prompt came from, as in the paper. But a prompt such as "What a waste of money" has decided its class before a token is written, and then any method is right.
+
+Call a prompt **hard** if the unguided LM missed its target. A method's accuracy on those prompts alone owes much less to the prompt. If the unguided results are (1, 0, 0, 1) and a method's are (1, 1, 0, 1), it has 0.75 on all
+prompts, and 0.5 on the hard ones.
+
+### Exercise: the hard prompts (core, 5 min)
+
+<details><summary>Hint</summary>
+
+`unguided == 0` is an array of booleans, which can pick columns.
+
+</details>
+"""
+
+
+# %%
+def on_hard_prompts(right, unguided):
+    """Ones and zeros, [methods, prompts] and [prompts] -> each method's accuracy on the hard prompts."""
+    # BEGIN SOLUTION
+    return right[:, unguided == 0].mean(1)
+    # END SOLUTION
+
+
+on_hard_prompts = course.check("on_hard_prompts", on_hard_prompts)
+
+# %% [markdown]
+r"""
+We test our three choices on *amazon*, and on a second task of the paper. In *emotion* a text is a short message, and the target is one of six emotions. For that task we also have a run whose targets were assigned **evenly**, whatever the prompt says.
+
+**Predict:** with six emotions, what accuracy will the unguided LM have with the prompts' own labels, and with even targets?
 """
 
 # %%
-name, cost = "emotion", "perplexity"  # also "amazon" or "cls", and "self_bleu" or "model_evals"
-own = tables[name]["summary"].query("targets == 'own'").sort_values(cost)
-on_it = own[frontier(own.accuracy.to_numpy(), own[cost].to_numpy())]
-course.table(["on the frontier", "accuracy", cost], on_it[["label", "accuracy", cost]].values.tolist())
+names = table_1.label[[0, *picks.values()]].tolist()
+_, axes = plt.subplots(2, figsize=(8.5, 4.8), sharex=True, sharey=True)
+for ax, task in zip(axes, ("amazon", "emotion")):
+    summary, right = tables[task]["summary"], by_prompt(task, "accuracy")
+    own, even = (summary[summary.targets == kind].set_index("label").accuracy for kind in ("own", "even"))
+    hard = pd.Series(on_hard_prompts(right, right[0]), own.index)
+    series = {"all prompts": own, "your hard prompts": hard, "even targets": even}
+    series = {name: each[names] for name, each in series.items() if len(each)}
+    course.bars([name.replace(", ", ",\n") for name in names], series, ax, ylabel=f"accuracy on {task}")
+    ax.axhline(0.9, color="black", linestyle=":")
+    ax.set_yticks([0, 0.5, 0.9])
+plt.setp(ax.get_xticklabels(), rotation=0, ha="center")
+course.figure(
+    "On amazon all three choices stay above the floor on hard prompts. On emotion with even targets, all three fall below it."
+)
+course.claim(even[names].max() < 0.9, "on emotion with even targets, none of our choices reaches the floor")
 
 # %% [markdown]
 r"""
-<details><summary>Answers</summary>
+On *amazon* our choices hold: all three stay well above the floor on the hard prompts. (There the unguided LM has 0, by definition.)
 
-1. It is, in all three.
-2. PPL-MCTS is never on the frontier of cost. The CC-LM with the class loss is the cheap choice. On CLS it has only 0.88, so there GeDi may be worth five times the price.
+On *emotion* the prompts give much away. With their own labels the unguided LM is right 42% of the time, where chance is one in six. PPL-MCTS misses the floor even so, and with even targets all three do. Hard prompts need no new run, but they show only part of that loss. Even targets also ask for emotions that are rare, or that contradict the prompt.
 
-</details>
+### With other models
 
-## Part 3: two tables
+The paper's LMs are some fifty times larger than ours. Here is your `best_for` on all three of its tasks, with our numbers and with the paper's. The third task, *cls*, has French product reviews. The paper gives no counts of evaluations, so the busy service is left out.
+"""
 
-Our models are not the paper's, so we cannot expect its accuracies. But we may hope for its *order* of the methods. The **rank correlation** measures that. Replace each number by its rank, and take the *correlation* of the ranks, which says how near they lie to a rising straight line. It is 1 for the same order,
+# %%
+paper = published.table().rename(columns={"self_bleu5": "self_bleu"})
+both, lines = {}, []
+for task, table in tables.items():
+    ours = table["summary"].query("targets == 'own' and method != 'sample'")
+    both[task] = ours, paper[paper.task == task].set_index("method").loc[ours.name]
+    for whose, own in zip(("ours", "the paper's"), both[task]):
+        chosen = [
+            best_for(own.accuracy.to_numpy(), own[column].to_numpy(), 0.9) for column in list(costs)[:2]
+        ]
+        lines.append([task, whose, *(ours.label.iloc[i] if i >= 0 else "none reaches 0.9" for i in chosen)])
+course.table(["task", "numbers", "the most fluent", "the most varied"], lines)
+
+# %% [markdown]
+r"""
+The choice for variety is the same wherever there is one. The choice for fluency changes with the task, and with the models.
+
+A single choice can turn on a small difference, so compare the whole *order* of the methods too. The **rank correlation** does that. Replace each number by its rank, and take the *correlation* of the ranks, which says how near they lie to a rising straight line. It is 1 for the same order,
 and −1 for the opposite one.
 
 A number's rank is the count of those below it, plus half the count of those that equal it. So 0.6, 0.9, 0.9 and 0.7 have the ranks 0.5, 3, 3 and 1.5.
@@ -328,148 +341,117 @@ def rank_correlation(ours, theirs):
 
 rank_correlation = course.check("rank_correlation", rank_correlation)
 
+# %%
+agreement = [
+    [
+        task,
+        *(rank_correlation(ours[c].to_numpy(), theirs[c].to_numpy()) for c in ("accuracy", *list(costs)[:2])),
+    ]
+    for task, (ours, theirs) in both.items()
+]
+shuffled = [rank_correlation(np.arange(15), generator.permutation(15)) for _ in range(2000)]
+print(f"Two unrelated orders of 15 methods pass {np.quantile(shuffled, 0.95):.2f} one time in twenty.")
+course.table(["our order against the paper's", "by accuracy", "by perplexity", "by Self-BLEU"], agreement)
+
 # %% [markdown]
 r"""
-Here are all three tasks. A method on the dotted line has the same accuracy in both tables.
+All nine are positive, and all but one are beyond what chance usually gives. But none is near 1, and the order by accuracy agrees the least on every task. So a published table is a good way to make a short list, and you must still run that list with your own models.
+
+## Part 4: would a reader agree?
+
+### What perplexity rewards
+
+The writing aid took PPL-MCTS for its perplexity. Two things could make that number low without making the text good.
+
+One is length. Each method ends its texts when it likes, and perplexity may depend on that. So we compare texts of about the same length. The other is that perplexity rewards whatever is *predictable*. As a reference, the dashed line is the same LM's perplexity on real reviews, which people wrote.
 """
 
 # %%
-figure, axes = plt.subplots(1, 3, figsize=(10, 4), sharey=True)
-for ax, (task, table) in zip(axes, tables.items()):
-    own = table["summary"].query("targets == 'own'").dropna(subset="paper_accuracy")
-    figures.trade_off_panel(ax, own, "paper_accuracy")
-    ax.set_xscale("linear")
-    ax.set_xlim(0.48, 1.02)
-    ax.axline((1, 1), slope=1, color="black", linestyle=":")
-    correlation = rank_correlation(own.accuracy.to_numpy(), own.paper_accuracy.to_numpy())
-    ax.set(title=f"{task}: rank correlation {correlation:.2f}", xlabel="accuracy in the paper", ylabel="")
-axes[0].set_ylabel("our accuracy")
-figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+card = json.loads((paths.MODELS / "amazon" / "oracle-lm" / "ctgen.json").read_text(encoding="utf-8"))
+lengths, logs = by_prompt("amazon", "tokens"), by_prompt("amazon", "log_perplexity")
+_, ax = plt.subplots(figsize=(8.5, 3.4))
+for i in [0, *picks.values()]:
+    groups = pd.Series(logs[i]).groupby(lengths[i] // 15 * 15 + 7).agg(["mean", "count"]).query("count >= 20")
+    ax.plot(groups.index, np.exp(groups["mean"]), "o-", label=table_1.label[i])
+ax.axhline(card["held_out"]["perplexity"], color="black", linestyle="--", label="real reviews")
+ax.set(xlabel="the text's length, in groups of 15 tokens", ylabel="perplexity", yscale="log")
+ax.set_yticks([10, 20, 50, 100], [10, 20, 50, 100])
+ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 course.figure(
-    "PPL-MCTS lies near the diagonal in all three tasks. Our CC-LMs and GeDi often lie above it, and beam sampling below."
+    "PPL-MCTS has the lowest perplexity at every length that it writes. Real reviews have fifteen times as much."
 )
 
 # %% [markdown]
 r"""
-PPL-MCTS comes within 0.05 of the paper's accuracy on all three tasks. But we reproduce the order only in part. Two unrelated orders of fifteen methods pass about 0.45 by chance one time in twenty. CLS is well beyond that, *amazon* barely passes it, and *emotion* does not.
-
-The figure shows where we differ. Our GeDi is more accurate than the paper's. Our beam sampling is far less so on both tasks of reviews, and so are beam search on *amazon* and
-PPLM on *emotion*, where ours hardly steers at all. A method's place in a table depends on the models that it is given.
-
-### What the prompt gives away
-
-Both tables share a weakness. Each target is the label of the text that the prompt came from. A prompt such as "i feel so sad" has decided its class before a token is written, and then any method is right.
-
-You can measure that with the results that we have. Call a prompt **hard** if the unguided LM missed its target. A method's accuracy on those prompts alone owes much less to the prompt. If the unguided results are (1, 0, 0, 1) and a method's are (1, 1, 0, 1), it has 0.75 on all
-prompts, and 0.5 on the hard ones.
-
-### Exercise: the hard prompts (core, 5 min)
-
-<details><summary>Hint</summary>
-
-`unguided == 0` is an array of booleans, which can pick columns.
-
-</details>
+Length does not explain it: PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
 """
 
-
-# %%
-def on_hard_prompts(right, unguided):
-    """Ones and zeros, [methods, prompts] and [prompts] -> each method's accuracy on the hard prompts."""
-    # BEGIN SOLUTION
-    return right[:, unguided == 0].mean(1)
-    # END SOLUTION
-
-
-on_hard_prompts = course.check("on_hard_prompts", on_hard_prompts)
-
-# %% [markdown]
-r"""
-The direct cure is to assign the targets **evenly**, whatever the prompt says. That needs a new run, and we have one for *emotion*.
-
-**Predict:** with six emotions, what accuracy will the unguided LM have with its own labels, and with even targets?
-"""
-
-# %%
-summary, rows = tables["emotion"]["summary"], tables["emotion"]["rows"]
-own = summary.query("targets == 'own'")
-right = rows.query("targets == 'own'").accuracy.to_numpy().reshape(len(own), -1)  # the unguided row is first
-emotion = summary.pivot(index="label", columns="targets", values="accuracy").loc[own.label]
-emotion["hard"] = on_hard_prompts(right, right[0])
-
-shown = emotion.loc[["unguided", "pplm", "ppl-mcts", "re-ranking: nucleus, argmax", "gedi"]]
-series = {"own labels": shown.own, "own labels, your hard prompts": shown.hard, "even targets": shown.even}
-_, ax = plt.subplots(figsize=(9, 3.3))
-course.bars([label.replace(": ", ":\n") for label in shown.index], series, ax, ylabel="accuracy on emotion")
-ax.tick_params(axis="x", rotation=0)
-ax.axhline(1 / 6, color="black", linestyle=":")
-course.figure(
-    "Every method is less accurate on hard prompts, and with even targets. PPL-MCTS falls from 0.80 to 0.58."
-)
-course.claim(
-    emotion.own["unguided"] > 2 * emotion.even["unguided"],
-    "with its own labels, the unguided LM is more than twice as accurate",
-)
+# %% tags=["varies"]
+amazon = ctgen.load_task("amazon")
+job = amazon.lm(), amazon.guide(), course.neutral_prompts()[:5], "negative"
+writers = {"PPL-MCTS": ctgen.PPLMCTS(), "re-ranking: nucleus, argmax": ctgen.Rerank(proposals=50)}
+written = [
+    [each.text for each in ctgen.generate(*job, method, max_new_tokens=course.size(20, quick=2))]
+    for method in writers.values()
+]
+course.table(["prompt, with the target negative", *writers], zip(job[2], *written))
 
 # %% [markdown]
 r"""
-The dotted line is chance. With its own labels, the unguided LM is right 42% of the time, with no steering at all. On the hard prompts it has 0, by definition.
+The search strings together the same few common phrases, whatever the prompt. The samples differ, and even invent words. So perplexity has the order right, but it does not tell you that the winner says nothing new.
 
-Your hard prompts need no new run, but they show only part of the effect, since the unguided LM also misses some easy prompts by chance. With even targets, PPL-MCTS loses a quarter of its accuracy, and our PPLM is no better than chance. (Even targets also ask more often for the rare emotions, which may be part of that loss.) So always report the unguided row, and balance your targets.
+### Rate them blind
 
-## Part 4: reading the texts
-
-Oracles cannot tell whether a text makes sense, so the paper also asked people. They rated 50 shuffled texts of
-each of four methods, from 1 to 5. **Polarity** says how clearly a text has its sentiment, and **readability** how natural it is:
+So the paper also asked people. They rated 50 shuffled texts of each of four methods, from 1 to 5. **Polarity** says how clearly a text has its sentiment, and **readability** how natural it is:
 
 | The paper's raters | GeDi, class loss | PPL-MCTS | PPLM | Re-ranking |
 |---|---|---|---|---|
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-You will do the same with texts from distilgpt2, since those of the small models are hard to read. Here are eight, two from each method, in a random order. **Before you scroll on**, give each a readability from 1 to 5, and guess its target. The texts are cut short, so ignore their ends.
+You will do the same. Our small LM's texts are too poor to rate, so these come from distilgpt2, steered by the same four methods. Here are three of each, in a random order. Give each a readability from 1 to 5, and guess its target. The texts are cut short, so ignore their ends.
 """
 
 # %%
-by_name = {run["method"]: run["texts"] for run in course.stored("steering")}
-eight = [(name, i, *by_name[name][i].split(": ", 1)) for i, name in enumerate(sorted([*by_name] * 2))]
-eight = [eight[i] for i in np.random.default_rng(0).permutation(8)]
-course.table(["", "text"], [(number, text) for number, (*_, text) in enumerate(eight, 1)])
+texts_of = {}
+for run in course.stored("steering"):
+    pairs = (line.split(": ", 1) for line in run["texts"])  # each line is a target, and then the whole text
+    texts_of[run["method"]] = [
+        {"prompt": start, "target": target, "text": text.removeprefix(start)}
+        for start, (target, text) in zip(course.neutral_prompts(), pairs)
+    ]
+twelve = [(name, row) for i, name in enumerate(texts_of) for row in texts_of[name][3 * i : 3 * i + 3]]
+twelve = [twelve[i] for i in np.random.default_rng(0).permutation(12)]
+course.table(["", "text"], [(n, row["prompt"] + row["text"]) for n, (_, row) in enumerate(twelve, 1)])
 
 # %% [markdown]
 r"""
-Type your eight ratings into the next cell. It shows who wrote each text, and what the automatic measures say. Then your `rank_correlation` tells you how far perplexity agrees with you.
+Type your ratings into the next cell, and only then open its key. Your `rank_correlation` tells you how far perplexity agrees with you. With twelve texts, a correlation under 0.5 may be chance.
 """
 
 # %% tags=["varies"]
 my_ratings = []  # such as [3, 5, ...], in the order of the table
 
-gpt2, starts, lines = ctgen.load_lm("openai-community/gpt2"), course.neutral_prompts(), []
-for number, (name, i, target, text) in enumerate(eight, 1):
-    row = {"prompt": starts[i], "target": target, "text": text.removeprefix(starts[i])}
+gpt2, key = ctgen.load_lm("openai-community/gpt2"), []
+for number, (name, row) in enumerate(twelve, 1):
     report = ctgen.evaluate([row], course.judge(), gpt2)
-    lines.append((number, name, target, report["oracle_probability"], report["perplexity"]))
-if len(my_ratings) == 8:
-    agreement = rank_correlation(np.array(my_ratings), -np.array([line[-1] for line in lines]))
-    print(f"The rank correlation of your ratings with a low perplexity is {agreement:.2f}.")
-course.table(["", "method", "target", "the judge's probability of it", "perplexity"], lines)
+    key.append((number, name, row["target"], report["oracle_probability"], report["perplexity"]))
+if len(my_ratings) == len(key):
+    mine = rank_correlation(np.array(my_ratings), -np.array([line[-1] for line in key]))
+    print(f"The rank correlation of your ratings with a low perplexity is {mine:.2f}.")
+shown = course.table(["", "method", "target", "the judge's probability of it", "perplexity"], key)
+HTML(f"<details><summary>The key</summary>{shown.data}</details>")
 
 # %% [markdown]
 r"""
-How many targets did you guess? Text 3 only gives an address, and yet the judge finds it positive. Text 1 has the lowest perplexity, and misses its target: a text is easily fluent if it has hardly been steered.
-
-Here are the same two measures for all 40 texts of each method.
+How many targets did you guess? A text is easily fluent if it has hardly been steered, so always read the two measures together. Here they are for all 40 texts of each method.
 """
 
 # %% tags=["varies"]
-starts, reports = starts[: course.size(40, quick=2)], {}
-for run in course.stored("steering"):
-    pairs = (line.split(": ", 1) for line in run["texts"])  # each line is a target, and then the whole text
-    rows = [
-        {"prompt": start, "target": target, "text": text.removeprefix(start)}
-        for start, (target, text) in zip(starts, pairs)
-    ]
-    reports[run["method"]] = ctgen.evaluate(rows, course.judge(), gpt2)
+reports = {
+    name: ctgen.evaluate(rows[: course.size(40, quick=2)], course.judge(), gpt2)
+    for name, rows in texts_of.items()
+}
 course.intervals(
     reports,
     {"oracle_probability": "the judge's probability of the target", "perplexity": "perplexity, by GPT-2"},
@@ -480,11 +462,11 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target. PPL-MCTS is well behind it on target, and has the lowest perplexity. The paper's raters found GeDi and PPL-MCTS about level on both scales.
+By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level on both scales, so neither measure can stand in for readers.
 
 ### Optional, for a class
 
-Eight texts and one reader cannot settle it, but a class can. Set `students` in the next cell, and it writes a blind sheet of 20 texts for each. When the sheets are back in the folder, the cell after it analyses them. `docs/instructors.md` explains its table.
+Twelve texts and one reader cannot settle it, but a class can. Set `students` in the next cell, and it writes a blind sheet of 20 texts for each. When the sheets are back in the folder, the cell after it analyses them. `docs/instructors.md` explains its table.
 """
 
 # %%
@@ -500,24 +482,26 @@ else:
 
 # %% [markdown]
 r"""
-## The verdict
+## Your recommendation (10 minutes)
 
-| The paper says | We find | So |
-|---|---|---|
-| Ten tokens of roll-out raise the accuracy | From 0.88 to 0.92 | It holds |
-| With roll-outs, PPL-MCTS is as accurate as GeDi | 0.92 against 1.00 | It does not hold with our models |
-| PPL-MCTS is among the best methods | On CLS it is surely on the frontier of accuracy and fluency, and off that of accuracy and variety | It holds if you need a low perplexity |
-| Readers rate it about level with GeDi | Our judge prefers GeDi, and perplexity prefers PPL-MCTS | Only your ratings can say |
+Write three sentences to one of the clients. Name a method, say how sure you are, and say what they must check before they ship it. This step has no check.
+
+<details><summary>One answer, for the writing aid</summary>
+
+On product reviews, PPL-MCTS has the lowest perplexity of the methods that are 90% on target, and that is not luck. But it repeats a few phrases, and it did not reach 90% on emotions, so we would also try the CC-LM, which is nearly as fluent for a fifteenth of the evaluations. Run both on 100 of your own prompts, with even targets, and have people rate the texts blind.
+
+</details>
 
 ## What you learned
 
-- A reproduction can confirm a curve's shape and still miss a comparison. Splitting the errors says why.
-- Accuracy alone does not rank methods: fluency, variety and cost pull in different directions.
-- A frontier is an estimate, and the bootstrap says which of its members are sure.
+- No method is best. A floor on one measure and a cost on another turn a table into a choice.
+- A small study favours cheap methods that reach the floor by luck. The bootstrap says how many prompts are enough.
+- A choice belongs to its task and its models. Report the unguided LM, and assign the targets evenly.
+- A very low perplexity means predictable text. Read the texts before you trust it.
 
-**Where it fails.** Our models are some fifty times smaller than the paper's, so a difference from its table need not be a fault of either. `ctgen reproduce` repeats each stored run, and `docs/results.md` sets all the
+**Where it fails.** Our small models have 2 million parameters, so a difference from the paper's table need not be a fault of either. Each method ran with one setting, and another setting would move its point. `ctgen reproduce` repeats each stored run, and `docs/results.md` sets all the
 paper's claims beside ours.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
-Discriminator-Guided MCTS Decoding*, NAACL. Prettenhofer and Stein (2010), *Cross-Language Text Classification Using Structural Correspondence Learning*, ACL, for CLS.
+Discriminator-Guided MCTS Decoding*, NAACL.
 """

@@ -23,6 +23,7 @@ def class_loss(draw: Draw) -> list[Case]:
         "(1 - lm_weight) * lm_loss + lm_weight",
         "λ belongs on the LM loss, and 1 - λ on the class loss.",
     ),
+    ("model.scale, model.bias", "1.0, torch.zeros(2)", "Give the class loss the model's own scale and bias."),
     ("optimiser.zero_grad()", "pass", "The gradients of earlier batches are still there. Call zero_grad."),
     ("optimiser.step()", "pass", "The model does not change. Call the optimiser's step."),
     on_cpu=True,
@@ -33,9 +34,21 @@ def train_cc_lm(draw: Draw) -> list[Case]:
 
 
 @exercise(
-    ("+ bias", "- bias", "The bias favours the class that we want. Add it."),
-    ("posterior.logit()", "posterior.log()", "Add the bias to the logit, and not to the logarithm."),
-    ("shifted.log()", "shifted", "P' is raised to the power ω, so multiply its logarithm by ω."),
+    ("(tokens.shape[1] + 1)", "tokens.shape[1]", "With the candidate, the text has t + 1 tokens."),
+    ("so_far + ", "", "The text so far counts too. Add the difference of its two sums."),
+    ("model.scale * ", "", "The scale a is missing."),
+    (" + model.bias[1] - model.bias[0]", "", "The difference of the two biases is missing."),
+    (".log_softmax(2)", "", "The model gives logits. Turn them into log-probabilities first."),
+    on_cpu=True,
 )
-def biased_weighting(draw: Draw) -> list[Case]:
-    return [(draw.noise(4).log_softmax(0), draw.noise(4).sigmoid(), bias, 3.0) for bias in (2.0, 0.5)]
+def log_odds(draw: Draw) -> list[Case]:
+    return [(mocks.Bigrams(draw.noise(2, 4, 4)), draw.whole(4, 2, length)) for length in (3, 5)]
+
+
+@exercise(
+    ("+ bias", "- bias", "The head start favours the class that we want. Add it."),
+    ("odds + bias)", "odds) + bias", "Add the head start to the log-odds, inside the sigmoid."),
+    ("logsigmoid", "sigmoid", "The push is added to logits, so it needs the logarithm of the posterior."),
+)
+def biased_push(draw: Draw) -> list[Case]:
+    return [(2 * draw.noise(2, 4), 3.0, bias) for bias in (2.0, 0.5)]

@@ -18,12 +18,29 @@ def frontier(draw: Draw) -> list[Case]:
 
 
 @exercise(
-    ("cost[:, draw]", "cost", "Take the costs from the drawn prompts too."),
-    ("np.mean(", "np.sum(", "Those are counts. Give their shares of the draws."),
-    ("axis=0", "axis=1", "Give a share for each method, and not for each draw."),
+    ("accuracy >= floor", "accuracy > floor", "An accuracy that equals the floor is enough."),
+    (
+        "np.where(good, cost, np.inf)",
+        "cost[good]",
+        "Give the index among all methods, not among the good ones.",
+    ),
+    ("np.where(good, cost, np.inf)", "cost", "That method is the cheapest of all, but it misses the floor."),
+    (" if good.any() else -1", "", "Give -1 if no method reaches the floor."),
 )
-def frontier_shares(draw: Draw) -> list[Case]:
-    return [(*draw.noise(2, 5, 8).double().numpy(), draw.whole(8, 12, 3).numpy())]
+def best_for(draw: Draw) -> list[Case]:
+    accuracy, cost = np.array([0.5, 0.9, 0.7, 0.95, 0.8]), np.array([1.0, 8, 9, 12, 3])
+    return [*((accuracy, cost, floor) for floor in (0.75, 0.9, 0.99)), (*draw.noise(2, 10).numpy(), 0.2)]
+
+
+@exercise(
+    ("cost[:, draw]", "cost", "Take the costs from the drawn prompts too."),
+    (").mean(0)", ").sum(0)", "Those are counts. Give their shares of the draws."),
+    ("chosen[:, None]", "chosen[:, None] % len(accuracy)", "A choice of -1 counts for no method."),
+)
+def choice_shares(draw: Draw) -> list[Case]:
+    return [
+        (*draw.noise(2, 5, 8).double().numpy(), floor, draw.whole(8, 40, 3).numpy()) for floor in (0, 0.9)
+    ]
 
 
 @exercise(
