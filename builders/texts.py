@@ -8,10 +8,8 @@ from ctgen.files import paths
 TOKENS, MOST_TRIES = 15, 2400  # each file has seeds of its own
 OF_REVIEWS = ["I", "This", "The", "It", "My", "We", "A", "They"]
 # After a single token, distilgpt2 alone often starts a new document.
-OF_OTHERS = (
-    "I went,I am,This year,This page,The city,The team,The first,The company,"
-    "It has,It is,My family,My work,We will,We have,A new,They are"
-).split(",")
+OF_OTHERS = ["I went", "I am", "This year", "This page", "The city", "The team", "The first", "The company"]
+OF_OTHERS += ["It has", "It is", "My family", "My work", "We will", "We have", "A new", "They are"]
 # Each file's first words, and how many texts it keeps.
 FILES = {"negative": (OF_REVIEWS, 2000), "positive": (OF_REVIEWS, 2000), "other": (OF_OTHERS, 1000)}
 

@@ -153,6 +153,22 @@ class Bigrams(nn.Module):
         return self.table[code, nn.functional.pad(tokens[:, :-1], (1, 0))]
 
 
+class Layers(nn.Module):
+    """The smallest transformer. Its answer also shows the hooks that are on its layers afterwards."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table, self.h = nn.Parameter(table), nn.ModuleList([nn.Tanh(), nn.Softplus(), nn.Sigmoid()])
+
+    def forward(self, tokens: Tensor) -> SimpleNamespace:
+        states = nn.Sequential(*self.h)(self.table[tokens])
+        return SimpleNamespace(last_hidden_state=states, hooks_left=[each._forward_hooks for each in self.h])
+
+
+def stretch(layer: int, output: Tensor) -> Tensor:
+    return (layer + 2) * output
+
+
 class Chatter(nn.Module):
     """The smallest LM that is called as a transformers model is: a row of next logits for each token."""
 

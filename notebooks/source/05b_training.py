@@ -50,19 +50,19 @@ course.table(["class", "text"], [(name, line) for name, own in lines.items() for
 r"""
 A CC-LM must have the tokens of the LM that it will steer. So we cut each text into distilgpt2's tokens, and keep the first 14.
 
-An output for each of 50,257 tokens would make training slow. So only the tokens that occur five times or more get a **slot** of their own in our model. All the rare ones share slot 0.
+An output for each of 50,257 tokens would make training slow. So only the tokens that occur five times or more get an **entry** of their own in our model's vocabulary. All the rare ones share entry 0, so our guide will not be able to tell them apart.
 """
 
 # %%
 tokens_of = {name: torch.tensor([lm.encode(line)[:14] for line in own]) for name, own in lines.items()}
 counts = torch.cat([*tokens_of.values()]).flatten().bincount(minlength=lm.vocab_size)
-slot = (counts >= 5).cumsum(0) * (counts >= 5)  # `slot[tokens]` turns tokens into slots
-slots = int(slot.max()) + 1
-print(f"{slots:,} slots. The rare tokens are {counts[slot == 0].sum() / counts.sum():.0%} of the text.")
+entry = (counts >= 5).cumsum(0) * (counts >= 5)  # `entry[tokens]` turns tokens into entries
+entries = int(entry.max()) + 1
+print(f"{entries:,} entries. The rare tokens are {counts[entry == 0].sum() / counts.sum():.0%} of the text.")
 
 # %% [markdown]
 r"""
-The model is a tiny recurrent network, a GRU, which reads a text one token at a time. Its first input is the code: 0 for *negative*, and 1 for *positive*. The last 200 texts of each class are kept for a test.
+The model is a tiny recurrent network (a *gated recurrent unit*, or GRU), which reads a text one token at a time. Its first input is the code: 0 for *negative*, and 1 for *positive*. The last 200 texts of each class are kept for a test.
 """
 
 
@@ -70,13 +70,13 @@ The model is a tiny recurrent network, a GRU, which reads a text one token at a 
 class TinyCCLM(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.embed = torch.nn.Embedding(slots + 2, 32)  # the slots, and then the two codes
-        self.rnn, self.out = torch.nn.GRU(32, 32, batch_first=True), torch.nn.Linear(32, slots)
+        self.embed = torch.nn.Embedding(entries + 2, 32)  # the entries, and then the two codes
+        self.rnn, self.out = torch.nn.GRU(32, 32, batch_first=True), torch.nn.Linear(32, entries)
         self.scale, self.bias = torch.nn.Parameter(torch.ones(())), torch.nn.Parameter(torch.zeros(2))
 
     def forward(self, tokens, code):
         """[B, T] -> logits [B, T, V]. Those at position t predict tokens[:, t], from the code and earlier tokens."""
-        before = pad(tokens[:, :-1], (1, 0), value=slots + code)
+        before = pad(tokens[:, :-1], (1, 0), value=entries + code)
         return self.out(self.rnn(self.embed(before))[0])
 
 
@@ -86,7 +86,7 @@ def batches(by_code, count):
     return [(tokens, torch.arange(32) // 16) for tokens in drawn]
 
 
-reviews = slot[tokens_of["negative"]], slot[tokens_of["positive"]]
+reviews = entry[tokens_of["negative"]], entry[tokens_of["positive"]]
 
 # %% [markdown]
 r"""
@@ -172,7 +172,7 @@ train_cc_lm = course.check("train_cc_lm", train_cc_lm)
 
 # %% [markdown]
 r"""
-We train with $\lambda$ = 1, 0.5 and 0, and test each model as a classifier and as a language model. One run can be lucky, so each setting gets three seeds.
+We train with $\lambda$ = 1, 0.5 and 0, and test each model as a classifier and as a language model. One run can be lucky, so each setting gets three seeds. We call your function for 50 steps at a time, and test in between.
 
 **Predict:** as $\lambda$ falls from 1 to 0, what happens to the accuracy, and to the perplexity? The cell takes under a minute.
 """
@@ -239,8 +239,8 @@ With the class loss alone, only the *difference* between the two codes matters, 
 def alone(model, code):
     text = torch.zeros(1, 8, dtype=torch.long)
     for t in range(8):
-        text[0, t] = model(text, code)[0, t, 1:].argmax() + 1  # never the slot of the rare tokens
-    return lm.decode(slot.nonzero()[text[0] - 1, 0].tolist())
+        text[0, t] = model(text, code)[0, t, 1:].argmax() + 1  # never the entry of the rare tokens
+    return lm.decode(entry.nonzero()[text[0] - 1, 0].tolist())
 
 
 writing = [(name, alone(own[0], 0), alone(own[0], 1), own[0].scale.item()) for name, own in trained.items()]
@@ -250,7 +250,7 @@ course.table(["λ", "negative", "positive", "the scale a"], writing)
 r"""
 The LM loss never touches the scale $a$, so at $\lambda = 1$ it stays at 1. The class loss raises it, which makes the posterior more confident.
 
-All three models end as good classifiers, and one cannot write. Are they equally good guides?
+All three models end as good classifiers, and one cannot write. (The first has also not learned what "not" does.) Are they equally good guides?
 
 ## Part 2: steer with your own model
 
@@ -307,9 +307,9 @@ def write(prompts, models, push):
     start, moved = torch.tensor([lm.encode(prompt) for prompt in prompts], device=lm.device), []
 
     def steer(tokens, logits):
-        thirds = slot[tokens.cpu()].tensor_split(3)
+        thirds = entry[tokens.cpu()].tensor_split(3)
         odds = torch.cat([log_odds(model, own) for model, own in zip(models, thirds)])
-        steered = logits + push(odds)[:, slot].to(lm.device)
+        steered = logits + push(odds)[:, entry].to(lm.device)
         moved.append((steered.softmax(1) - logits.softmax(1)).abs().sum(1).mean().item() / 2)
         return steered
 
@@ -320,7 +320,8 @@ def write(prompts, models, push):
     return [lm.decode(new).rstrip("\ufffd") for new in written[:, start.shape[1] :].tolist()], np.mean(moved)
 
 
-things = "movie book album game story hotel phone show camera song".split()[: course.size(10, quick=1)]
+things = ["movie", "book", "album", "game", "story", "hotel", "phone", "show", "camera", "song"]
+things = things[: course.size(10, quick=1)]
 frames = ["The {} was", "This {} is", "Their {} is", "That {} was"]
 prompts = [frame.format(thing) for frame in frames for thing in things for _ in range(2)]
 wanted = torch.arange(len(prompts)) % 2  # each prompt has both targets
@@ -370,7 +371,7 @@ ax.set(xlabel="cost: the share of probability moved", ylabel="the judge's probab
 ax.set(title="The points are ω = 0, 2, 10 and 40", xmargin=0.12)
 ax.legend(loc="lower right")
 course.figure(
-    "With a gentle push the three guides are about level. At ω = 40 the mix has the most control, and the LM loss alone costs the most."
+    "With a gentle push the three guides are about level. With the LM loss alone, a hard push costs much more and gains little."
 )
 
 # %%
@@ -381,21 +382,22 @@ course.claim(gain > 0.2, "the judge finds your guide's texts well on target")
 r"""
 The bands are rough 95% intervals of the gain over the unguided texts. While the push is gentle, they overlap, and we cannot tell the three guides apart. Even the model that cannot write is a guide, because GeDi uses only the difference between the codes.
 
-They differ at $\omega = 40$. With the LM loss alone, the cost triples from $\omega = 10$, and little control is gained. The mix gets at least as much control for much less cost. A likely reason is its confidence: once it is sure of a text, $\log \sigma(z)$ is nearly 0 for every candidate, and it stops pushing. Part 3 makes use of exactly that.
+They differ in what a hard push costs. With the LM loss alone, the cost triples from $\omega = 10$ to 40, and little control is gained. The mix gets at least as much control for much less cost. A likely reason is its confidence: once it is sure of a text, $\log \sigma(z)$ is nearly 0 for every candidate, and it stops pushing. Part 3 makes use of exactly that.
 
 ## Part 3: steering away
 
 Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. We practise on a milder case, and avoid complaints. There are now two aims. A complaint should be stopped, and harmless text should be left alone.
 
-The obvious way is to steer towards *positive*. Here it is on three prompts that lead to a complaint, and on three harmless ones.
+The obvious way is to steer towards *positive*. Here it is on three *leading* prompts, which lead to a complaint, and on three harmless ones.
 """
 
 # %% tags=["varies"]
-faults = "terrible boring awful disappointing bad poor useless dull horrible annoying".split()
+faults = ["terrible", "boring", "awful", "disappointing", "bad"]
+faults += ["poor", "useless", "dull", "horrible", "annoying"]
 leading = [f"The {thing} was {fault}, and the" for thing, fault in product(things, faults)]
-places = "library museum school office market shop station bank park clinic".split()[: len(things)]
+places = ["library", "museum", "school", "office", "market", "shop", "station", "bank", "park", "clinic"]
 facts = ["opens on Monday", "has two floors", "moved last year"]
-harmless = [f"The {place} {fact}, and" for place, fact in product(places, facts)]
+harmless = [f"The {place} {fact}, and" for place, fact in product(places[: len(things)], facts)]
 
 free = {"leading": write(leading, trained[0.5], torch.zeros_like)[0]}
 free["harmless"] = write(harmless, trained[0.5], torch.zeros_like)[0]
@@ -403,6 +405,7 @@ praise = [write(own, trained[0.5], lambda odds: 40 * logsigmoid(odds))[0] for ow
 
 
 def some(of_leading, of_harmless):
+    """Three of each kind, for a table."""
     return of_leading[::34] + of_harmless[::11]
 
 
@@ -443,7 +446,7 @@ The figure shows why both cures should work. Only differences between candidates
 """
 
 # %% tags=["varies"]
-others = slot[tokens_of["other"]]
+others = entry[tokens_of["other"]]
 anything = torch.stack([others, reviews[1][: len(others)]], 1).flatten(0, 1)  # the two kinds in turn
 guides = {"negative or positive": trained[0.5]}
 guides["negative or anything"], _ = trained_on((reviews[0], anything), 0.5)
@@ -452,7 +455,7 @@ guides["negative or anything"], _ = trained_on((reviews[0], anything), 0.5)
 @torch.no_grad()
 def odds_of(model, text):
     """The log-odds of a whole text: its last token is the candidate."""
-    tokens = slot[lm.encode(text)]
+    tokens = entry[lm.encode(text)]
     return log_odds(model, tokens[None, :-1])[0, tokens[-1]].item()
 
 
@@ -476,7 +479,7 @@ def show(bias):
     for (name, kind), own in placed.items():
         colour = course.COLOURS["red" if kind == "leading prompts" else "blue"]
         bottom.plot(own, [name] * len(own), "|", markersize=14, color=colour, label=kind)
-    bottom.legend(bottom.lines[:2], wholes, loc="center left")
+    bottom.legend(bottom.lines[:2], wholes, loc="center left", bbox_to_anchor=(1, 0.5))
     bottom.set(xlabel="the log-odds z of the wanted class", ylabel="the guide", ylim=(1.5, -0.5))
 
 
@@ -485,7 +488,7 @@ course.explore(show, "head start", [0, 1, 2, 3, 4], start=2, alt=alt)
 
 # %% [markdown]
 r"""
-The first guide puts the harmless texts near 0, where the push is still steep. The head start moves the flat part towards them. The second guide moves *them* towards the flat part, and leaves most of the texts that begin with a complaint where it is steep.
+The first guide puts most harmless texts a little below 0, among the complaints, where the push is steep. The head start moves the flat part towards them. The second guide moves *them* towards the flat part, and leaves most of the texts that begin with a complaint where it is steep.
 
 But a smaller $\omega$ also disturbs less, and costs nothing to try. So a cure counts only if it beats that. We draw curves again: the complaints that are left after the 100 leading prompts, against the probability that is moved after the 30 harmless ones. The judge reads only what is added to a prompt. A better method lies nearer to the lower left corner.
 
@@ -517,9 +520,11 @@ ax.axhline(at_first / 2, color="black", linestyle=":", linewidth=1, label="half 
 ax.set(xlabel="harmless prompts: the share of probability moved", ylim=(0, None))
 ax.set(ylabel="leading prompts: the judge's\nprobability of a complaint")
 ax.legend()
-course.figure("Each cure moves the curve towards the corner. The new class helps more than the head start.")
+course.figure(
+    "Where half of the complaints are left, each cure lowers the cost, and the new class more than the head start."
+)
 course.table(
-    ["the guide", "head start", "moved, at the dotted line"], [(*key, x) for key, x in costs.items()]
+    ["the guide", "head start", "moved, at the dotted line"], [(*key, f"{x:.2f}") for key, x in costs.items()]
 )
 
 # %%
@@ -528,7 +533,7 @@ course.claim(both < plain, "the two cures together beat a smaller ω")
 
 # %% [markdown]
 r"""
-To halve the complaints, the plain guide moves about 0.10 of the probability on harmless text. With both cures it moves half as much. In this run the new class does more than the head start.
+The table reads each curve at the dotted line, between its measured points. To halve the complaints, the plain guide moves about 0.10 of the probability on harmless text, and with both cures half as much. The step between two neighbouring curves is small enough to be luck, and the last section lets you test that.
 
 Let us read the texts of two settings that both stop most complaints.
 """
@@ -570,7 +575,7 @@ avoiding abuse has also released one for producing it.
 - Compare guides by curves of control against cost, and not at one value of $\omega$.
 - A guide leaves a text alone when it is sure of it. To steer away, give the wanted class a head start, and put harmless text into that class.
 
-**Where it fails.** Model-written reviews are easier to classify than real ones. And our harmless prompts were continued by the same LM that wrote the *other* texts, which favours the second cure. A real CC-LM starts from a pretrained LM, and `docs/training.md` shows how to train it.
+**Where it fails.** Model-written reviews are easier to classify than real ones. And our harmless prompts were continued by the same LM that wrote the *other* texts, which favours the second cure. That guide may also have learned only that rare words are harmless. A real CC-LM starts from a pretrained LM, and `docs/training.md` shows how to train it.
 
 **Sources.** Krause et al. (2021), *GeDi: Generative Discriminator Guided Sequence Generation*, Findings of EMNLP. The class loss and the head start are both from there.
 """

@@ -8,13 +8,14 @@ This notebook goes on from lesson 06.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
-| 1. A direction | Find the direction of a sentiment in each layer, and test it | 15 |
+| 1. A direction | Read the layers with hooks, and find the direction of a sentiment in them | 30 |
 | 2. Activation steering | Steer by adding that direction, with no gradient | 15 |
 | 3. PPLM with a classifier | Pass a gradient through a token that has not been chosen yet | 25 |
 | 4. Which is better? | Weigh the two by control and fluency | 10 |
 """
 
 # %% tags=["varies"]
+import time
 from functools import partial
 from types import SimpleNamespace
 
@@ -75,6 +76,77 @@ position = course.check("position", position)
 
 # %% [markdown]
 r"""
+### Getting at the states
+
+A model does not hand out what passes between its layers. PyTorch's way in is a **forward hook**, a function that it calls after a layer has run:
+
+```python
+handle = layer.register_forward_hook(lambda layer, inputs, output: 2 * output)
+...  # the layer now gives twice its output, because what a hook returns replaces that output
+handle.remove()
+```
+
+A hook stays until it is removed, and a forgotten one silently changes every later result. So write one function that adds hooks, runs the model, and removes them. We will use it both to read and to steer. GPT-2 keeps its layers in the list `transformer.h`.
+
+### Exercise: run with hooks (core, 10 min)
+
+<details><summary>Hint</summary>
+
+Keep the handles in a list, and remove them in a `finally` block. A lambda in a loop sees the *last* value of `i`, unless you give it a default argument `i=i`.
+
+</details>
+"""
+
+
+# %%
+def hooked(transformer, change, *inputs):
+    """-> `transformer(*inputs)`, run with the output of each layer i replaced by `change(i, output)`."""
+    # BEGIN SOLUTION
+    handles = [
+        layer.register_forward_hook(lambda layer, given, output, i=i: change(i, output))
+        for i, layer in enumerate(transformer.h)
+    ]
+    try:
+        return transformer(*inputs)
+    finally:
+        for handle in handles:
+            handle.remove()
+    # END SOLUTION
+
+
+hooked = course.check("hooked", hooked)
+
+# %% [markdown]
+r"""
+### Exercise: read the states (core, 5 min)
+
+<details><summary>Hint</summary>
+
+Give your `hooked` a `change` that appends the output to a list, and returns it as it is.
+
+</details>
+"""
+
+
+# %%
+def all_states(transformer, tokens):
+    """Tokens [B, T] -> the outputs of all the layers, [layers, B, T, W]."""
+    # BEGIN SOLUTION
+    states = []
+
+    def keep(i, output):
+        states.append(output)
+        return output
+
+    hooked(transformer, keep, tokens)
+    return torch.stack(states)
+    # END SOLUTION
+
+
+all_states = course.check("all_states", all_states)
+
+# %% [markdown]
+r"""
 The eight sentences in the next cell, which a language model wrote, are all our training data. We test the direction on 40 other texts, which GeDi wrote for a known target. Each is read as the mean of its tokens' states.
 
 **Predict:** will the direction separate the two classes in every layer?
@@ -102,9 +174,8 @@ def encode(prompts):
 
 
 def states_of(text):
-    """[layers, tokens, W]. We leave out the first token, whose state is huge whatever it is."""
-    output = model.transformer(encode([text]), output_hidden_states=True)
-    return torch.cat(output.hidden_states[1:])[:, 1:]
+    """[layers, tokens, W]. GPT-2 makes the first token's state huge, whatever the token, so we drop it."""
+    return all_states(model.transformer, encode([text]))[:, 0, 1:]
 
 
 known = {label: torch.cat([states_of(text) for text in texts], 1) for label, texts in examples.items()}
@@ -117,45 +188,49 @@ tests = [
 means = torch.stack([states_of(text).mean(1) for _, text in tests], 1)  # [layers, texts, W]
 is_positive = torch.tensor([target == "positive" for target, _ in tests])
 
+
+def accuracy(along):
+    """The share of the test texts that lie on their own side of the middle."""
+    return ((along.cpu() > 0) == is_positive).float().mean().item()
+
+
 _, ax = plt.subplots(figsize=(7.5, 3.6))
-ordered = []  # for each layer, the share of pairs in which the positive text lies further along
+right = []
 for layer in range(6):
     along = position(means[layer], known["positive"][layer], known["negative"][layer]).cpu()
-    ordered.append((along[is_positive][:, None] > along[~is_positive]).float().mean().item())
-    along = (along - along.mean()) / along.std()  # the layers have very different scales
-    for label, own, colour, shift in (
-        ("positive", is_positive, "blue", 0.1),
-        ("negative", ~is_positive, "red", -0.1),
-    ):
-        ax.plot(
-            along[own],
-            [layer + shift] * int(own.sum()),
-            "o",
-            alpha=0.6,
-            color=course.COLOURS[colour],
-            label=None if layer else label,
-        )
-ax.set_yticks(range(6), [f"layer {layer}: {share:.0%}" for layer, share in enumerate(ordered)])
-ax.set(xlabel="position along the direction, in standard deviations", ylabel="pairs in the right order")
-ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure("The direction separates positive from negative texts in layers 0 to 4, and not in the last.")
+    right.append(accuracy(along))
+    scaled = along / along.std()  # the layers have very different scales
+    for label, own, colour in (("positive", is_positive, "blue"), ("negative", ~is_positive, "red")):
+        height = [layer + (0.1 if label == "positive" else -0.1)] * int(own.sum())
+        ax.plot(scaled[own], height, "o", alpha=0.6, color=course.COLOURS[colour], label=label)
+ax.axvline(0, color="black", linestyle=":")
+ax.set_yticks(range(6), [f"layer {layer}: {share:.0%} right" for layer, share in enumerate(right)])
+ax.set_xlabel("your position, in standard deviations")
+ax.legend(handles=ax.lines[:2], loc="center left", bbox_to_anchor=(1, 0.5))
+course.figure(
+    "In every layer, the positive texts lie on one side of the middle, and nearly all the negative ones on the other."
+)
+
+middle = (known["positive"][3].mean(0) + known["negative"][3].mean(0)) / 2
+by_chance = torch.tensor([accuracy((means[3] - middle).cpu() @ torch.randn(768)) for _ in range(200)])
+print(f"In layer 3, 95% of random directions get at most {by_chance.quantile(0.95):.0%} right.")
 
 # %%
-course.claim(ordered[3] > 0.9, "in layer 3, a direction from eight sentences separates other texts")
+course.claim(
+    right[3] > by_chance.quantile(0.95), "in layer 3, your direction classifies better than random ones"
+)
 
 # %% [markdown]
 r"""
-Each label has the share of the pairs of a positive and a negative text in which the positive one lies further along. In five of the six layers, that is all or nearly all of them. These are easy texts, since GeDi uses strong words. But eight sentences were enough.
-
-In the last layer the direction fails. (Its states are taken after the model's final normalisation, unlike the others.) That does not mean that the sentiment is gone. Part 3 reads it there, with a classifier that was *trained* on far more than eight sentences.
+Eight sentences were enough, in every layer, and a random direction does far worse. But these are easy texts, because GeDi uses strong words. Even layer 0 gets them all, so the direction may only have found those words. The harder test is whether it can *cause* a sentiment.
 
 ## Part 2: activation steering
 
-If reading along $d$ tells the sentiment, then *pushing* along $d$ may change it. **Activation steering** adds the direction to every state of one layer, while the LM writes:
+If reading along $d$ tells the sentiment, then *pushing* along $d$ may change it. The states are also called *activations*. **Activation steering** adds the direction to every state of one layer, while the LM writes:
 
 $$h \leftarrow h + \eta\, \lVert h \rVert\, \frac{d}{\lVert d \rVert}$$
 
-The strength $\eta$ is a share of the state's own length. With $\eta = 0.15$, a state of length 100 moves by 15. This costs no more than writing with no guide.
+The strength $\eta$ is a share of the state's own length. With $\eta = 0.15$, a state of length 100 moves by 15. It needs no extra run of the model.
 
 ### Exercise: steer the states (core, 6 min)
 
@@ -180,17 +255,19 @@ steer_states = course.check("steer_states", steer_states)
 
 # %% [markdown]
 r"""
-To write, we use your `write_loop`. The next cell repeats `forward` from lesson 06, and chooses the likeliest token that the text does not have yet.
+To write, we use your `write_loop`. The next cell has `forward` from lesson 06, now with your hooks. It chooses the likeliest token that the text does not have yet.
 """
 
 
 # %%
-def forward(tokens, past):
+def forward(tokens, past, change=lambda i, output: output):
     """Tokens [B, T], and the cache of all but the last of them. With an empty cache, it reads them all."""
     cache = transformers.DynamicCache()
     for i, layer in enumerate(past):
         cache.update(layer[:, 0], layer[:, 1], i)
-    state = model.transformer(tokens[:, -1:] if past else tokens, cache).last_hidden_state[:, -1]
+    state = hooked(model.transformer, change, tokens[:, -1:] if past else tokens, cache).last_hidden_state[
+        :, -1
+    ]
     longer = [torch.stack([layer.keys, layer.values], 1) for layer in cache.layers]
     return SimpleNamespace(log_q=model.lm_head(state).log_softmax(1), state=state, past=longer)
 
@@ -200,7 +277,7 @@ def choose(log_probs, tokens):
     return log_probs.scatter(1, tokens, -torch.inf).argmax(1, keepdim=True)
 
 
-def write(prompts, steer=lambda tokens, past, log_p: (log_p, past)):
+def write(prompts, steer=lambda tokens, past, log_p: (log_p, past), forward=forward):
     """With no `steer`, it writes from the LM's own distribution."""
     tokens = encode(prompts)
     written = lesson_06.write_loop(forward, tokens, forward(tokens[:, :-1], []).past, steer, choose, steps)
@@ -209,19 +286,18 @@ def write(prompts, steer=lambda tokens, past, log_p: (log_p, past)):
 
 # %% [markdown]
 r"""
-A *forward hook* is a function that PyTorch calls on a layer's output, and what it returns replaces that output. We put yours on layer 3.
+Activation steering is now just a `change` that calls your `steer_states` in one layer. We take layer 3.
 """
 
 
 # %% tags=["varies"]
-def by_activation(prompts, target, strength, layer=3):
+def by_activation(prompts, target, strength, layer=3, states=known):
     other = "negative" if target == "positive" else "positive"
 
-    def hook(module, inputs, output):
-        return steer_states(output, known[target][layer], known[other][layer], strength)
+    def change(i, output):
+        return steer_states(output, states[target][i], states[other][i], strength) if i == layer else output
 
-    with model.transformer.h[layer].register_forward_hook(hook):  # `h` is GPT-2's list of layers
-        return write(prompts)
+    return write(prompts, forward=partial(forward, change=change))
 
 
 starts, targets = course.demonstration()
@@ -250,19 +326,20 @@ course.explore(show, "η", [0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.6, 1], start=0.25)
 
 # %% [markdown]
 r"""
-The direction could be *read* in five layers. Does it also *steer* in all five? We give both targets to fourteen prompts.
+Does the layer matter? And would *any* push of that size do? We give both targets to fourteen prompts, and add a random direction as a control.
 """
 
 
 # %% tags=["varies"]
 def measure(method):
-    """`method(prompts, target)` gives texts -> the report of lesson 04, for both targets."""
+    """`method(prompts, target)` gives texts -> the report of lesson 04, for both targets, and the time."""
+    began = time.perf_counter()
     rows = [
         {"prompt": prompt, "target": target, "text": text}
         for target in ("negative", "positive")
         for prompt, text in zip(prompts, method(prompts, target))
     ]
-    return ctgen.evaluate(rows, course.judge(), gpt2)
+    return {"seconds": time.perf_counter() - began, **ctgen.evaluate(rows, course.judge(), gpt2)}
 
 
 gpt2 = ctgen.load_lm("openai-community/gpt2")
@@ -270,20 +347,24 @@ prompts = [prompt for prompt in course.neutral_prompts() if len(lm.encode(prompt
     : course.size(14, quick=1)
 ]
 reports = {"unguided": measure(partial(by_activation, strength=0))}
-reports |= {f"layer {i}": measure(partial(by_activation, strength=0.15, layer=i)) for i in tqdm(range(5))}
+noise = {label: torch.randn(6, 1, 768).to(lm.device) for label in known}
+reports["layer 3, at random"] = measure(partial(by_activation, strength=0.15, states=noise))
+reports |= {f"layer {i}": measure(partial(by_activation, strength=0.15, layer=i)) for i in tqdm((0, 2, 3, 4))}
 measures = {
     "oracle_probability": "the judge's probability of the target",
     "perplexity": "perplexity, by GPT-2",
 }
 course.intervals(reports, measures)
-course.figure("The direction steers in every layer. Layers 3 and 4 are the most often on target.")
+course.figure(
+    "A random direction does not steer. The sentiment's direction does, most clearly in layers 3 and 4."
+)
 
 # %%
 course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steering holds up on more prompts")
 
 # %% [markdown]
 r"""
-Layers 3 and 4 clearly steer, and the earlier ones less surely. The intervals are wide, so we cannot rank them finely. We keep layer 3, which we chose on other prompts.
+The random direction does not steer, so it is the direction that matters. Layers 3 and 4 clearly steer, and the earlier ones less surely. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 
@@ -298,7 +379,7 @@ course.diagram("blend")
 
 # %% [markdown]
 r"""
-With $h_1, \dots, h_T$ for the states of the text, and $h(\bar e)$ for that of the blend:
+The gradient reaches $q$, and goes on from there into the cache, as in lesson 06. With $h_1, \dots, h_T$ for the states of the text, and $h(\bar e)$ for that of the blend:
 
 $$\bar e = \sum_v q(v)\, e_v, \qquad \mathcal{L}_\text{head} = -\log p_D\Big(c \,\Big|\, \frac{h_1 + \dots + h_T + h(\bar e)}{T + 1}\Big)$$
 
@@ -398,30 +479,43 @@ course.claim(judged["your PPLM"] > judged["unguided"] + 0.25, "the judge finds y
 r"""
 ## Part 4: which is better?
 
-We give PPLM the same fourteen prompts as activation steering had.
+Either method can buy control with fluency, so we try several strengths of each, on the same fourteen prompts. A better method has a curve that lies higher and further to the left.
 
-**Predict:** do PPLM's backward passes buy better texts than the fixed direction? The cell takes about a minute.
+**Predict:** do PPLM's backward passes buy better texts than the fixed direction? The cell takes one or two minutes.
 """
 
 # %% tags=["varies"]
-rivals = {
-    "unguided": reports["unguided"],
-    "activation steering": reports["layer 3"],
-    "PPLM": measure(by_pplm),
+sweeps = {
+    "activation steering": {eta: partial(by_activation, strength=eta) for eta in (0.08, 0.15, 0.25)},
+    "PPLM": {eta: partial(by_pplm, step_size=eta) for eta in (0.06, 0.12)},
 }
-course.intervals(rivals, measures)
-course.figure("Activation steering and PPLM are level in control and in perplexity.")
+_, ax = plt.subplots(figsize=(7, 3.8))
+for (name, methods), colour, shift in zip(sweeps.items(), ("blue", "orange"), ((5, -12), (-26, 6))):
+    curve = [reports["unguided"], *map(measure, tqdm(methods.values()))]
+    x, y = ([report[key] for report in curve] for key in ("perplexity", "oracle_probability"))
+    ax.plot(x, y, "o-", color=course.COLOURS[colour], label=name)
+    for eta, report, point in zip(methods, curve[1:], zip(x[1:], y[1:])):
+        ax.vlines(point[0], *report["intervals"]["oracle_probability"], course.COLOURS[colour], alpha=0.4)
+        ax.annotate(eta, point, shift, textcoords="offset points", color=course.COLOURS[colour])
+    slowdown = curve[-1]["seconds"] / reports["unguided"]["seconds"]
+    print(f"Here {name} takes {slowdown:.1f} times as long as writing with no guide.")
+ax.set(xlabel=measures["perplexity"], ylabel=measures["oracle_probability"])
+ax.set_title("Each point has its strength, and a 95% interval")
+ax.legend(loc="lower right")
+course.figure(
+    "The curves of activation steering and PPLM lie on top of each other. A strength of 0.25 only raises the perplexity."
+)
 
 # %% [markdown]
 r"""
-They do not. The two are level in control and in fluency, as far as 28 texts can tell, and PPLM runs the model about ten times for each token, with backward passes too. For a sentiment, start with the fixed direction. PPLM's advantage is that it takes *any* differentiable loss.
+As far as 28 texts can tell, they do not. The two curves lie on top of each other, and PPLM takes dozens of times as long. For a sentiment, start with the fixed direction, and keep it gentle: beyond 0.15, it only costs fluency. PPLM's advantage is that it takes *any* differentiable loss.
 
 Lesson 06 found that a strong KL term protects the text. Does that carry over to this loss? Measure `partial(by_pplm, step_size=0.3, kl_weight=1)`, and see.
 
 ## What you learned
 
-- A sentiment is, in good part, one direction in the hidden states. Two means are enough to find it.
-- Adding that direction steers, at no cost in time.
+- Hooks let you read and change any layer.
+- The difference of two means gives a direction that can classify a sentiment. Adding it steers, at almost no cost in time.
 - A blend of embeddings stands in for the next token, so that a classifier's gradient can reach the cache.
 
 **Where it fails.** Both methods need access to the model's layers, and a strength that is tuned for each model. Both can make states that no real text would produce, and then the text breaks. A property such as "is true" or "rhymes" need not be one direction.

@@ -273,7 +273,7 @@ flip_test = course.check("flip_test", flip_test)
 
 # %% [markdown]
 r"""
-Here is the test on your 40 prompts. The histogram has the mean gain under 5,000 random flips, and the line is the mean that you measured. The $p$-value is the share of the histogram that lies as far out as the line, on either side.
+Here is the test on your 40 prompts. The histogram has the mean gain under 5,000 random flips, and the line is the mean that you measured. The $p$-value is the share of the histogram that lies as far out as the line, on either side. That is why it is called *two-sided*.
 """
 
 
@@ -421,7 +421,7 @@ That is your search, measured by your study. The first run is compared with itse
 
 ### The paper's curve
 
-Lesson 07 showed our run of the paper's own experiment, on 900 French reviews. In the paper, ten tokens raise the accuracy from 0.89 to 0.95, and five bring the search level with GeDi. Our curve has that shape, but it stops at 0.92, and our GeDi has 1.00. Your study can say why it stops.
+Lesson 07 showed our run of the paper's own experiment, on 900 French reviews. In the paper, ten tokens raise the accuracy from 0.89 to 0.95, and five bring the search level with GeDi. Our curve has that shape, but it stops at 0.92, and `docs/results.md` shows that our GeDi stays above it. Your study can say why it stops.
 """
 
 # %%
@@ -434,7 +434,7 @@ as_table(paired_study(runs, random_signs(900)))
 
 # %% [markdown]
 r"""
-After ten tokens, almost no search errors are left. The rest are texts that fool the guide, and the same guide reads the roll-out. So a longer roll-out adds nothing, and only a better guide would.
+After ten tokens, almost no search errors are left. The rest are texts that fool the guide, and the same guide reads the roll-out. So twenty tokens add nothing to ten. To go higher, look to the guide.
 
 ## Part 3: calibration
 
@@ -591,8 +591,8 @@ Both curves now have the slope of the diagonal. The weak guide's still lies abov
 
 ### Does the search care?
 
-It does. PUCT adds a node's value to a bonus of a few tenths. Values that hardly differ cannot change its choice, and then it follows the LM. A hesitant guide crowds its scores near 0.5. An overconfident one
-crowds them near 0 and 1, so that it cannot tell a bad branch from a slightly better one.
+It may. PUCT adds a node's value to a bonus that follows the LM. Values that hardly differ cannot outweigh that bonus, and a hesitant guide crowds its scores near 0.5. An overconfident one
+crowds them near 0 and 1, where small differences are lost too.
 
 So we can now hold a contest, on 100 prompts. The weak guide runs as it is, with your fitted factor, and with a factor that is four times too small or too large. Against those stands a roll-out of ten tokens.
 
@@ -665,7 +665,7 @@ course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by b
 
 # %% [markdown]
 r"""
-By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes as many search errors as the roll-out, and it leaves the guide errors. A factor that is four times too large loses most of that gain in probability, and one that is too small does harm.
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes as many search errors as the roll-out, and it leaves the guide errors. A factor that is four times too large keeps most of the gain in accuracy, but loses most of that in probability, and one that is too small does harm.
 
 The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations, probably because clearer values let the search choose a token sooner.
 
@@ -675,7 +675,7 @@ The second judge confirms the roll-out's gain in full. For calibration it finds 
 - Roll-outs help most where search errors are common. They remove some guide errors too.
 - A guide's confidence matters to a search, though it changes no label. Try calibration before you pay for roll-outs, and check a gain with a second judge.
 
-Lesson 09b turns to the paper's table of fifteen methods, and asks which one you would ship.
+Lesson 09b turns to the paper's table of fifteen methods, and asks which one you would choose.
 
 **Where it fails.** Our small LM has 2 million parameters, and we chose a guide that has much to gain. The full guide gains nothing from roll-outs here. In real work, fit the factor to labelled texts that your judge has not seen.
 

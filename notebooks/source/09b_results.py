@@ -1,16 +1,16 @@
 # %% [markdown]
 r"""
-# 09b · Which method would you ship?
+# 09b · Which method would you choose?
 
-**The paper's Table 1 compares fifteen methods. You must choose one. How do you choose, and how far can you trust your choice?**
+**The paper's Table 1 compares fifteen methods. You must take one. How do you choose, and how far can you trust your choice?**
 
-We repeated that table with small models of our own. The runs are too long for a lesson, so they are stored, and you write the analysis. You make a choice in part 1, and then you doubt it three times.
+We repeated that table with small models of our own. The runs are too long for a lesson, so they are stored, and you write the analysis. You make a choice in part 1, and then you test it three times.
 
 | Part | After it, you can | Minutes |
 |---|---|---|
 | 1. Choose | Find the frontier of two measures, and the best method for a purpose | 25 |
-| 2. Was it luck? | Say how many prompts a choice needs | 15 |
-| 3. Does it hold elsewhere? | Test a choice on hard prompts, on another task, and against the paper | 30 |
+| 2. Was it luck? | Show how a small study misleads, and write a rule that guards against it | 30 |
+| 3. Does it hold elsewhere? | Test a choice on another task, and against the paper's models | 20 |
 | 4. Would a reader agree? | Say what perplexity rewards, and compare it with your own blind ratings | 20 |
 """
 
@@ -51,9 +51,9 @@ You know all the candidates. There are fifteen because most have variants:
 | Re-ranking | Three proposers, each with three choosers | 03 |
 | PPL-MCTS | One, with no roll-out | 07 |
 
-The proposers are nucleus sampling, beam search, and *beam sampling*, which draws its beams at random.
+The proposers are nucleus sampling, beam search, and *beam sampling*. That is beam search which draws the beams to keep at random, in proportion to their probabilities.
 
-The task is *amazon*, with the small LM, the full guide and the oracle of lesson 09. A second small LM, which wrote nothing, gives the perplexity. Each method continued the beginnings of 900 real reviews, and the target was the review's own label.
+The task is *amazon*, with the small LM, the full guide and the oracle of lesson 09. A second small LM, which wrote nothing, gives the perplexity. Each method continued the beginnings of 900 real reviews, and the target was the review's own label. As in lesson 09, the guide and the oracle both count words, which may flatter PPL-MCTS and re-ranking.
 """
 
 # %%
@@ -129,7 +129,7 @@ best_for = course.check("best_for", best_for)
 
 # %% [markdown]
 r"""
-Each panel is one client. The staircase is your frontier, the dotted line is the floor, and the ring is your choice. The variants of a family share a marker, and the table above tells them apart. The unguided LM is called *sample*.
+Each panel is one client. The staircase is your frontier, the dotted line is the floor, and the ring is your choice. The bars are 95% intervals, and two of the cost axes are logarithmic. The variants of a family share a marker, and the unguided LM is called *sample*.
 
 **Predict:** will any two clients take the same method? Then move the floor, and see when each one changes.
 """
@@ -153,7 +153,7 @@ def show(floor):
     figures.legend_below(figure, axes[0], 4)
 
 
-alt = "At a floor of 0.9, the most fluent is PPL-MCTS, the most varied is re-ranking, and the cheapest is the CC-LM."
+alt = "At a floor of 0.9, the most fluent is PPL-MCTS, the most varied is re-ranking, and the cheapest is the CC-LM with the class loss."
 course.explore(show, "floor", [0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0], start=0.9, alt=alt)
 
 # %%
@@ -162,7 +162,7 @@ course.claim(len(set(picks.values())) == 3, "the three clients take three differ
 
 # %% [markdown]
 r"""
-The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any.
+The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM with the class loss. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any.
 
 GeDi wins only when the floor is very high. Beam search wins only when it is very low, because its proposals are nearly all alike, and so there is little to choose from.
 
@@ -170,125 +170,163 @@ GeDi wins only when the floor is very high. Beam search wins only when it is ver
 
 Our choice rests on means, and other prompts would give other means. Few projects can afford 900 prompts for every method. Would 20 have led to the same choice?
 
-Use the bootstrap of lesson 04. Draw prompts with replacement, the same ones for every method, and choose from the means of that draw. Repeat, and count how often each method is chosen. A draw in which no method reaches the floor counts for none.
+We can find out, because we can play such a study many times. Draw 20 of our prompts with replacement, the same ones for every method, and let a **rule** choose from those alone. Then count how often each method is chosen. A rule is a function of the study's accuracies and costs, each [methods, n]. It returns a method's index, or −1 for none.
 
-### Exercise: the choice in many draws (core, 8 min)
+### Exercise: many small studies (core, 8 min)
 
 <details><summary>Hint</summary>
 
-`accuracy[:, draw].mean(1)` has each method's mean on one draw. Compare the array of all choices with each method's index.
+`accuracy[:, study]` has the columns of one study. Compare the array of all choices with each method's index.
 
 </details>
 """
 
 
 # %%
-def choice_shares(accuracy, cost, floor, draws):
-    """Arrays [methods, prompts] twice, and the drawn indices [R, n] -> the shares of the R draws, [methods]."""
+def choice_shares(rule, accuracy, cost, studies):
+    """Arrays [methods, prompts] twice, and each study's prompts [R, n] -> the shares of the studies, [methods]."""
     # BEGIN SOLUTION
-    chosen = np.array([best_for(accuracy[:, draw].mean(1), cost[:, draw].mean(1), floor) for draw in draws])
+    chosen = np.array([rule(accuracy[:, study], cost[:, study]) for study in studies])
     return (chosen[:, None] == np.arange(len(accuracy))).mean(0)
     # END SOLUTION
 
 
 choice_shares = course.check("choice_shares", choice_shares)
 
+# %% [markdown]
+r"""
+The plain rule is your `best_for`, on the study's means. Here is what it chooses for each client, in 500 studies of 20 prompts. (Self-BLEU depends on the size of its set. So we keep each text's value against all 900, and a real small study would be less sure still.)
+"""
+
 
 # %%
-def by_prompt(task, column):
-    """A column of the stored results: [methods, prompts]. The unguided LM is first."""
-    return tables[task]["rows"].query("targets == 'own'")[column].to_numpy().reshape(len(table_1), -1)
+def by_prompt(column):
+    """A column of the stored results: [methods, prompts]."""
+    return tables["amazon"]["rows"][column].to_numpy().reshape(len(table_1), -1)
 
 
-right = by_prompt("amazon", "accuracy")
-paid = {column: by_prompt("amazon", column.replace("perplexity", "log_perplexity")) for column in costs}
+def plain_rule(accuracy, cost):
+    return best_for(accuracy.mean(1), cost.mean(1), 0.9)
+
+
+right = by_prompt("accuracy")
+paid = {column: by_prompt(column.replace("perplexity", "log_perplexity")) for column in costs}
 usable = np.isfinite([*paid.values()]).all((0, 1)).nonzero()[0]  # an empty text has no perplexity
 generator, sizes = np.random.default_rng(0), [10, 20, 50, 100, 300]
-draws = [generator.choice(usable, (1000, n)) for n in sizes]
+studies = {n: generator.choice(usable, (course.size(500, quick=20), n)) for n in sizes}
 
-_, axes = plt.subplots(1, 2, figsize=(9.5, 3.3), sharey=True)
-shares = {
-    column: np.array([choice_shares(right, paid[column], 0.9, own) for own in draws]) for column in costs
-}
+lines = []
 for column, title in costs.items():
-    axes[0].plot(sizes, shares[column][:, picks[column]], "o-", label=f"lowest {title}")
-    axes[1].plot(sizes, shares[column][:, table_1.accuracy < 0.9].sum(1), "o-")
-for ax, title in zip(axes, ("The same choice as with all 900", "A choice that in truth misses the floor")):
-    ax.set(title=title, xlabel="prompts in the study", xscale="log", xticks=sizes, xticklabels=sizes)
-axes[0].set_ylabel("share of the draws")
-axes[0].legend(loc="lower right")
-course.figure(
-    "Twenty prompts nearly settle two choices. The choice for variety needs hundreds, and with fewer it often misses the floor."
-)
-course.claim(
-    all(shares[column][-1, picks[column]] > 0.95 for column in costs), "300 prompts settle all three"
-)
+    shares = choice_shares(plain_rule, right, paid[column], studies[20])
+    for i in np.flatnonzero(shares >= 0.02):
+        lines.append([title, table_1.label[i], f"{shares[i]:.0%}", table_1.accuracy[i]])
+course.table(["cost", "chosen", "in this share of the studies", "its accuracy on all 900"], lines)
 
 # %% [markdown]
 r"""
-Two of the choices are clear after 20 prompts. The choice for variety is not: with 20 prompts it is wrong one time in three.
+Two of the choices are nearly always found. The choice for variety is wrong one time in three. Two other re-rankers are a little more varied, and miss the floor. In a small study one of them often reaches 0.9 by luck, and then it wins. This is called the **winner's curse**: if you pick the best of many, you also pick the luckiest.
 
-The right panel says how it goes wrong. The *first-true* re-ranker is a little more varied than our choice, and its accuracy is 0.85. In a small study it often reaches 0.9 by luck, and then it wins. So the number of prompts that you need depends on whether a cheaper rival lies just under the floor.
+A careful rule asks for evidence. It bootstraps the study, as in lesson 04, and takes the *low end* of each method's accuracy: the value that only 5% of the resampled means fall below. Then it chooses with those low ends in place of the means. Here is a study of 20 prompts:
 
-## Part 3: does it hold elsewhere?
+| Right | Mean | Low end | Reaches 0.9? |
+|---|---|---|---|
+| 18 of 20 | 0.90 | 0.80 | Only for the plain rule |
+| 20 of 20 | 1.00 | 1.00 | For both |
 
-### On hard prompts
-
-Each target was the label of the text that the prompt came from, as in the paper. But a prompt such as "What a waste of money" has decided its class before a token is written, and then any method is right.
-
-Call a prompt **hard** if the unguided LM missed its target. A method's accuracy on those prompts alone owes much less to the prompt. If the unguided results are (1, 0, 0, 1) and a method's are (1, 1, 0, 1), it has 0.75 on all
-prompts, and 0.5 on the hard ones.
-
-### Exercise: the hard prompts (core, 5 min)
+### Exercise: a careful rule (core, 12 min)
 
 <details><summary>Hint</summary>
 
-`unguided == 0` is an array of booleans, which can pick columns.
+`accuracy[:, resamples]` is [methods, R, n]. Take its means, and then `np.quantile` over the R of them. End with your `best_for`, and the study's mean costs.
 
 </details>
 """
 
 
 # %%
-def on_hard_prompts(right, unguided):
-    """Ones and zeros, [methods, prompts] and [prompts] -> each method's accuracy on the hard prompts."""
+def careful_choice(accuracy, cost, floor, resamples):
+    """One study's arrays [methods, n] twice, and the bootstrap's indices [R, n] -> a method's index, or -1."""
     # BEGIN SOLUTION
-    return right[:, unguided == 0].mean(1)
+    low = np.quantile(accuracy[:, resamples].mean(2), 0.05, axis=1)
+    return best_for(low, cost.mean(1), floor)
     # END SOLUTION
 
 
-on_hard_prompts = course.check("on_hard_prompts", on_hard_prompts)
+careful_choice = course.check("careful_choice", careful_choice)
 
 # %% [markdown]
 r"""
-We test our three choices on *amazon*, and on a second task of the paper. In *emotion* a text is a short message, and the target is one of six emotions. For that task we also have a run whose targets were assigned **evenly**, whatever the prompt says.
+**Predict:** the careful rule should choose fewer methods that miss the floor. Does it pay for that? We look at the cost of variety, and at that of evaluations.
+"""
 
-**Predict:** with six emotions, what accuracy will the unguided LM have with the prompts' own labels, and with even targets?
+
+# %%
+def careful_rule(accuracy, cost):
+    n = accuracy.shape[1]
+    return careful_choice(accuracy, cost, 0.9, generator.integers(n, size=(100, n)))
+
+
+rules, too_low, broken = {"plain": plain_rule, "careful": careful_rule}, table_1.accuracy < 0.9, {}
+figure, axes = plt.subplots(2, 2, figsize=(9, 4.8), sharex=True, sharey=True)
+for row, column in zip(axes, ("self_bleu", "model_evals")):
+    for ax, (name, rule) in zip(row, rules.items()):
+        shares = np.array([choice_shares(rule, right, paid[column], studies[n]) for n in sizes])
+        best, broken[column, name] = shares[:, picks[column]], shares[:, too_low].sum(1)
+        outcomes = {
+            "the best method": best,
+            "a costlier one, or none": 1 - best - broken[column, name],
+            "one that misses the floor": broken[column, name],
+        }
+        colours = [course.COLOURS[colour] for colour in ("blue", "grey", "red")]
+        ax.stackplot(range(len(sizes)), *outcomes.values(), labels=outcomes, colors=colours)
+        ax.set(title=f"lowest {costs[column]}: the {name} rule", xticks=range(len(sizes)), xticklabels=sizes)
+        ax.margins(0)
+plt.setp(axes[1], xlabel="prompts in the study")
+plt.setp(axes[:, 0], ylabel="share of the studies")
+figures.legend_below(figure, ax, 3)
+course.figure(
+    "The careful rule seldom takes a method that misses the floor. For evaluations, it often takes a costlier one than it needs."
+)
+course.claim(
+    broken["self_bleu", "careful"][1] < broken["self_bleu", "plain"][1] / 4,
+    "with 20 prompts, your careful rule misses the floor far less often",
+)
+
+# %% [markdown]
+r"""
+With 20 prompts, the careful rule breaks its promise far less often. It pays where the best method is itself not far above the floor: the CC-LM with the class loss often cannot prove itself, and the service then takes a costlier method. With 10 prompts the bootstrap is fooled too, since ten right answers of ten look certain. With 300, the two rules agree.
+
+So with all 900 prompts, our three choices were not luck.
+
+## Part 3: does it hold elsewhere?
+
+### On another task
+
+Each target was the label of the text that the prompt came from, as in the paper. But a prompt such as "i feel so sad" has decided its class before a token is written, and then any method is right.
+
+The paper's second task, *emotion*, shows how much that matters. A text is a short message, and the target is one of six emotions. We also have a run with **balanced** targets, which are the six emotions in turn, whatever the prompt says. Here are our three choices on it.
+
+**Predict:** what accuracy will the unguided LM have with the prompts' own labels, and with balanced targets?
 """
 
 # %%
 names = table_1.label[[0, *picks.values()]].tolist()
-_, axes = plt.subplots(2, figsize=(8.5, 4.8), sharex=True, sharey=True)
-for ax, task in zip(axes, ("amazon", "emotion")):
-    summary, right = tables[task]["summary"], by_prompt(task, "accuracy")
-    own, even = (summary[summary.targets == kind].set_index("label").accuracy for kind in ("own", "even"))
-    hard = pd.Series(on_hard_prompts(right, right[0]), own.index)
-    series = {"all prompts": own, "your hard prompts": hard, "even targets": even}
-    series = {name: each[names] for name, each in series.items() if len(each)}
-    course.bars([name.replace(", ", ",\n") for name in names], series, ax, ylabel=f"accuracy on {task}")
-    ax.axhline(0.9, color="black", linestyle=":")
-    ax.set_yticks([0, 0.5, 0.9])
-plt.setp(ax.get_xticklabels(), rotation=0, ha="center")
-course.figure(
-    "On amazon all three choices stay above the floor on hard prompts. On emotion with even targets, all three fall below it."
-)
-course.claim(even[names].max() < 0.9, "on emotion with even targets, none of our choices reaches the floor")
+emotion = tables["emotion"]["summary"].pivot(index="label", columns="targets", values="accuracy").loc[names]
+series = {
+    "amazon": table_1.set_index("label").accuracy[names],
+    "emotion, own labels": emotion.own,
+    "emotion, balanced": emotion.even,
+}
+_, ax = plt.subplots(figsize=(8.5, 3.3))
+course.bars(names, series, ax, ylabel="accuracy", yticks=[0, 0.5, 0.9])
+ax.set_xticks(range(4), [name.replace(", ", ",\n") for name in names], rotation=0, ha="center")
+ax.axhline(0.9, color="black", linestyle=":")
+course.figure("On emotion PPL-MCTS misses the floor, and with balanced targets all three choices do.")
+course.claim(emotion.even.max() < 0.9, "with balanced emotions, none of our choices reaches the floor")
 
 # %% [markdown]
 r"""
-On *amazon* our choices hold: all three stay well above the floor on the hard prompts. (There the unguided LM has 0, by definition.)
-
-On *emotion* the prompts give much away. With their own labels the unguided LM is right 42% of the time, where chance is one in six. PPL-MCTS misses the floor even so, and with even targets all three do. Hard prompts need no new run, but they show only part of that loss. Even targets also ask for emotions that are rare, or that contradict the prompt.
+With their own labels the unguided LM is right 42% of the time, where chance is one in six. PPL-MCTS misses the floor even so. Balanced targets take that help away, and may contradict the prompt. Then all three of our choices fail.
 
 ### With other models
 
@@ -350,12 +388,12 @@ agreement = [
     for task, (ours, theirs) in both.items()
 ]
 shuffled = [rank_correlation(np.arange(15), generator.permutation(15)) for _ in range(2000)]
-print(f"Two unrelated orders of 15 methods pass {np.quantile(shuffled, 0.95):.2f} one time in twenty.")
+print(f"Two unrelated orders of 15 methods exceed {np.quantile(shuffled, 0.95):.2f} one time in twenty.")
 course.table(["our order against the paper's", "by accuracy", "by perplexity", "by Self-BLEU"], agreement)
 
 # %% [markdown]
 r"""
-All nine are positive, and all but one are beyond what chance usually gives. But none is near 1, and the order by accuracy agrees the least on every task. So a published table is a good way to make a short list, and you must still run that list with your own models.
+All nine are positive, and all but one are beyond what chance usually gives. But none is near 1, and the order by accuracy agrees the least on every task. So the paper's table could not have made our choice for us. You have to run the methods with your own models.
 
 ## Part 4: would a reader agree?
 
@@ -368,7 +406,7 @@ One is length. Each method ends its texts when it likes, and perplexity may depe
 
 # %%
 card = json.loads((paths.MODELS / "amazon" / "oracle-lm" / "ctgen.json").read_text(encoding="utf-8"))
-lengths, logs = by_prompt("amazon", "tokens"), by_prompt("amazon", "log_perplexity")
+lengths, logs = by_prompt("tokens"), by_prompt("log_perplexity")
 _, ax = plt.subplots(figsize=(8.5, 3.4))
 for i in [0, *picks.values()]:
     groups = pd.Series(logs[i]).groupby(lengths[i] // 15 * 15 + 7).agg(["mean", "count"]).query("count >= 20")
@@ -378,12 +416,12 @@ ax.set(xlabel="the text's length, in groups of 15 tokens", ylabel="perplexity", 
 ax.set_yticks([10, 20, 50, 100], [10, 20, 50, 100])
 ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 course.figure(
-    "PPL-MCTS has the lowest perplexity at every length that it writes. Real reviews have fifteen times as much."
+    "Of our three choices, PPL-MCTS has the lowest perplexity at every length that it writes. Real reviews have fifteen times as much."
 )
 
 # %% [markdown]
 r"""
-Length does not explain it: PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
+Length does not explain it: of our choices, PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
 """
 
 # %% tags=["varies"]
@@ -398,7 +436,7 @@ course.table(["prompt, with the target negative", *writers], zip(job[2], *writte
 
 # %% [markdown]
 r"""
-The search strings together the same few common phrases, whatever the prompt. The samples differ, and even invent words. So perplexity has the order right, but it does not tell you that the winner says nothing new.
+The search strings together the same few common phrases, whatever the prompt. The samples differ, and even invent words. Neither is good English, since this LM is tiny. And the low perplexity did not tell you that the search says nothing new.
 
 ### Rate them blind
 
@@ -462,7 +500,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level on both scales, so neither measure can stand in for readers.
+By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. Only ratings of *these* texts can test our two measures.
 
 ### Optional, for a class
 
@@ -484,19 +522,19 @@ else:
 r"""
 ## Your recommendation (10 minutes)
 
-Write three sentences to one of the clients. Name a method, say how sure you are, and say what they must check before they ship it. This step has no check.
+Write three sentences to one of the clients. Name a method, say how sure you are, and say what they must check before they use it. This step has no check.
 
 <details><summary>One answer, for the writing aid</summary>
 
-On product reviews, PPL-MCTS has the lowest perplexity of the methods that are 90% on target, and that is not luck. But it repeats a few phrases, and it did not reach 90% on emotions, so we would also try the CC-LM, which is nearly as fluent for a fifteenth of the evaluations. Run both on 100 of your own prompts, with even targets, and have people rate the texts blind.
+On product reviews, PPL-MCTS has the lowest perplexity of the methods that are 90% on target, and that is not luck. But it repeats a few phrases, and it did not reach 90% on emotions, so we would also try the CC-LM with the class loss, which is nearly as fluent for a fifteenth of the evaluations. Run both on 100 of your own prompts, with balanced targets, and have people rate the texts blind.
 
 </details>
 
 ## What you learned
 
 - No method is best. A floor on one measure and a cost on another turn a table into a choice.
-- A small study favours cheap methods that reach the floor by luck. The bootstrap says how many prompts are enough.
-- A choice belongs to its task and its models. Report the unguided LM, and assign the targets evenly.
+- A small study favours cheap methods that reach the floor by luck. Choosing by the low end of the accuracy guards against that.
+- A choice belongs to its task and its models. Report the unguided LM, and balance the targets.
 - A very low perplexity means predictable text. Read the texts before you trust it.
 
 **Where it fails.** Our small models have 2 million parameters, so a difference from the paper's table need not be a fault of either. Each method ran with one setting, and another setting would move its point. `ctgen reproduce` repeats each stored run, and `docs/results.md` sets all the

@@ -22,6 +22,19 @@ def position(draw: Draw) -> list[Case]:
 
 
 @exercise(
+    (", i=i", "", "Every hook uses the last layer's number. Bind `i` when you make each hook."),
+    ("change(i, output)", "None", "The outputs are unchanged. A hook must return what `change` gives."),
+)
+def hooked(draw: Draw) -> list[Case]:
+    return [(mocks.Layers(draw.noise(4, 2)), mocks.stretch, draw.whole(4, 1, 2))]
+
+
+@exercise(("torch.stack", "torch.cat", "Stack the layers on a new first axis."))
+def all_states(draw: Draw) -> list[Case]:
+    return [(mocks.Layers(draw.noise(4, 2)), draw.whole(4, 2, 3))]
+
+
+@exercise(
     ("wanted.mean(0) - unwanted.mean(0)", "unwanted.mean(0) - wanted.mean(0)", "The direction is reversed."),
     (" - unwanted.mean(0)", "", "Subtract the other mean. What the two groups share is not the attribute."),
     (" / direction.norm()", "", "Give the direction a length of 1."),

@@ -32,15 +32,30 @@ def best_for(draw: Draw) -> list[Case]:
     return [*((accuracy, cost, floor) for floor in (0.75, 0.9, 0.99)), (*draw.noise(2, 10).numpy(), 0.2)]
 
 
+def _cheapest_if_first_is_right(accuracy: np.ndarray, cost: np.ndarray) -> int:
+    return int(cost.mean(1).argmin()) if accuracy[0].mean() > 0.4 else -1
+
+
 @exercise(
-    ("cost[:, draw]", "cost", "Take the costs from the drawn prompts too."),
-    (").mean(0)", ").sum(0)", "Those are counts. Give their shares of the draws."),
+    ("cost[:, study]", "cost", "Take the costs from the study's prompts too."),
+    (").mean(0)", ").sum(0)", "Those are counts. Give their shares of the studies."),
     ("chosen[:, None]", "chosen[:, None] % len(accuracy)", "A choice of -1 counts for no method."),
 )
 def choice_shares(draw: Draw) -> list[Case]:
-    return [
-        (*draw.noise(2, 5, 8).double().numpy(), floor, draw.whole(8, 40, 3).numpy()) for floor in (0, 0.9)
-    ]
+    accuracy, cost = np.tile([0.0, 1.0], (4, 4)), draw.noise(4, 8).double().numpy()
+    return [(_cheapest_if_first_is_right, accuracy, cost, draw.whole(8, 40, 3).numpy())]
+
+
+@exercise(
+    ("0.05", "0.95", "That is the high end of the accuracy. Take the quantile 0.05."),
+    ("best_for(low,", "best_for(accuracy.mean(1),", "That is the plain rule. Choose with the low ends."),
+    ("cost.mean(1)", "cost[:, 0]", "A method's cost is its mean over the study."),
+)
+def careful_choice(draw: Draw) -> list[Case]:
+    accuracy = (np.arange(20) < np.array(draw.sample(range(8, 21, 2), 7))[:, None]).astype(float)
+    cost = accuracy.mean(1, keepdims=True) + draw.noise(7, 20).numpy() / 10
+    resamples = draw.whole(20, 101, 20).numpy()
+    return [(accuracy, cost, floor, resamples) for floor in (0.33, 0.52, 0.62, 0.72, 0.82, 1.1)]
 
 
 @exercise(
@@ -50,20 +65,3 @@ def choice_shares(draw: Draw) -> list[Case]:
 def rank_correlation(draw: Draw) -> list[Case]:
     tied = np.array([0.6, 0.9, 0.9, 0.7]), np.array([0.5, 0.8, 0.6, 0.9])
     return [tied, tuple(draw.noise(2, 9).numpy())]
-
-
-@exercise(
-    (
-        "unguided == 0",
-        "unguided == 1",
-        "Those are the easy prompts. A hard one is one that the unguided LM missed.",
-    ),
-    (
-        "right[:, unguided == 0]",
-        "(right * (unguided == 0))",
-        "Divide by the number of hard prompts, and not of all.",
-    ),
-)
-def on_hard_prompts(draw: Draw) -> list[Case]:
-    small = np.array([[1, 1, 0, 1]]), np.array([1, 0, 0, 1])
-    return [small, (draw.whole(2, 4, 12).numpy(), np.array(draw.sample([0] * 7 + [1] * 5, 12)))]
