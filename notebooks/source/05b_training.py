@@ -13,6 +13,7 @@ r"""
 
 # %% tags=["varies"]
 from itertools import product
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -250,13 +251,15 @@ course.table(["λ", "negative", "positive", "the scale a"], writing)
 r"""
 The LM loss never touches the scale $a$, so at $\lambda = 1$ it stays at 1. The class loss raises it, which makes the posterior more confident.
 
-All three models end as good classifiers, and one cannot write. (The first has also not learned what "not" does.) Are they equally good guides?
+All three models end as good classifiers, and one cannot write. (They are tiny, as "not a waste of time" under *negative* shows.) Are they equally good guides?
 
 ## Part 2: steer with your own model
 
 ### The log-odds of every candidate
 
 With two codes, the posterior is a single number. Its **log-odds** are $z = \log \frac{P(\text{code } 1)}{P(\text{code } 0)}$. The sigmoid $\sigma(z) = 1 / (1 + e^{-z})$ turns them back into the probability of code 1, and $\sigma(-z)$ is that of code 0.
+
+Below, a token is one of our model's entries, and V counts those.
 
 In lesson 05's posterior, $z$ is just the difference of the two logits. For a text of $t$ tokens and a candidate $v$:
 
@@ -297,7 +300,7 @@ log_odds = course.check("log_odds", log_odds)
 r"""
 GeDi's weighting adds $\omega \log \sigma(z)$ to the LM's logits to steer towards code 1, and $\omega \log \sigma(-z)$ for code 0. We call that term the **push**. We leave out GeDi's filter, so that $\omega$ alone sets the strength.
 
-`write` lets distilgpt2 sample 10 tokens, and adds a push at each step. The three seeds' models each steer a third of the texts. It also measures what the steering costs: the share of the next token's probability that the push **moves** to other tokens. That is 0 if nothing changes, and 1 if the LM is overruled completely.
+`write` lets distilgpt2 sample 10 tokens, with the `generate` of transformers. That calls our `logits_processor` at each step, which adds a push. The three seeds' models each steer a third of the texts. It also measures what the steering costs: the share of the next token's probability that the push **moves** to other tokens. That is 0 if nothing changes, and 1 if the LM is overruled completely.
 """
 
 
@@ -337,13 +340,13 @@ judged = course.beside(prompts[:6], ["negative", "positive"] * 3, columns)
 
 # %% [markdown]
 r"""
-A model that trained for a few seconds steers a real LM.
+A model that trained for a few seconds steers a real LM, though crudely. It has mainly learned "great" and "not", and the judge accepts those.
 
 ### Which guide is better?
 
 It would be unfair to compare the three at one $\omega$. Their scales differ, so the same $\omega$ is a gentle push for one and a hard push for another. Instead we try several values for each, and draw the control against its cost. A better guide has a higher curve.
 
-**Predict:** the three classifiers were about equally accurate. Will the three curves be the same? The cell takes about a minute.
+**Predict:** all three classifiers ended above 0.9. Will the three curves be the same? The cell takes about a minute.
 """
 
 
@@ -490,38 +493,53 @@ course.explore(show, "head start", [0, 1, 2, 3, 4], start=2, alt=alt)
 r"""
 The first guide puts most harmless texts a little below 0, among the complaints, where the push is steep. The head start moves the flat part towards them. The second guide moves *them* towards the flat part, and leaves most of the texts that begin with a complaint where it is steep.
 
-But a smaller $\omega$ also disturbs less, and costs nothing to try. So a cure counts only if it beats that. We draw curves again: the complaints that are left after the 100 leading prompts, against the probability that is moved after the 30 harmless ones. The judge reads only what is added to a prompt. A better method lies nearer to the lower left corner.
+But a smaller $\omega$ also disturbs less, and costs nothing to try. So a cure counts only if it beats that. We draw curves again: the complaints that are left after the 100 leading prompts, against the probability that is moved after the 30 harmless ones. The judge reads only what is added to a prompt, and a complaint is a text that it finds negative with a probability above 0.9. A better method lies nearer to the lower left corner.
 
 **Predict:** which cure helps more, and do they add up? The cell takes about a minute.
 """
 
 # %% tags=["varies"]
-strengths = {0: (3, 10, 30), 2: (10, 30, 90)}  # a head start weakens the push, so it gets larger weights
-settings = [(name, bias, omega) for name in guides for bias in strengths for omega in strengths[bias]]
+strengths = {  # each cure weakens the push, so it gets larger weights
+    ("negative or positive", 0): (1, 3, 10),
+    ("negative or positive", 2): (3, 10, 30),
+    ("negative or anything", 0): (3, 10, 30),
+    ("negative or anything", 2): (10, 30, 90),
+}
+
+
+def complaints(texts):
+    """The share that the judge is sure are negative. A neutral text gets about 0.5, and does not count."""
+    return (course.judge()(texts)[:, 0] > 0.9).float().mean().item()
 
 
 def away(name, bias, omega):
-    """Each kind of prompt's texts, the mean probability of a complaint, and the harmless texts' share moved."""
-    (turned, _), (kept, moved) = (
-        write(own, guides[name], lambda odds: biased_push(odds, omega, bias)) for own in (leading, harmless)
-    )
-    return turned, kept, course.judge()(turned)[:, 0].mean().item(), moved
+    def push(odds):
+        return biased_push(odds, omega, bias)
+
+    turned, _ = write(leading, guides[name], push)
+    kept, moved = write(harmless, guides[name], push)
+    return SimpleNamespace(texts=(turned, kept), left=complaints(turned), moved=moved)
 
 
+settings = [(*cure, omega) for cure, own in strengths.items() for omega in own]
 results = {setting: away(*setting) for setting in tqdm(settings)}
-at_first, costs = course.judge()(free["leading"])[:, 0].mean().item(), {}
+at_first, costs = complaints(free["leading"]), {}
 
 _, ax = plt.subplots(figsize=(7.5, 3.9))
-for (name, colour), (bias, style) in product(zip(guides, ("orange", "blue")), ((0, "o--"), (2, "o-"))):
-    left, moved = np.array([(at_first, 0), *(results[name, bias, omega][2:] for omega in strengths[bias])]).T
-    ax.plot(moved, left, style, color=course.COLOURS[colour], label=name + ", with a head start" * (bias > 0))
-    costs[name, bias] = np.interp(-at_first / 2, -left, moved, right=np.nan)  # where it crosses the line
+for (name, bias), colour in zip(strengths, ("orange", "orange", "blue", "blue")):
+    curve = [results[name, bias, omega] for omega in strengths[name, bias]]
+    left = np.array([at_first] + [point.left for point in curve])
+    moved = np.array([0] + [point.moved for point in curve])
+    label = name + (", with a head start" if bias else "")
+    ax.plot(moved, left, "o-" if bias else "o--", color=course.COLOURS[colour], label=label)
+    # Where the curve crosses the dotted line. `interp` needs rising values, so we turn their signs.
+    costs[name, bias] = np.interp(-at_first / 2, -left, moved, right=np.nan)
 ax.axhline(at_first / 2, color="black", linestyle=":", linewidth=1, label="half of the complaints")
 ax.set(xlabel="harmless prompts: the share of probability moved", ylim=(0, None))
-ax.set(ylabel="leading prompts: the judge's\nprobability of a complaint")
+ax.set(ylabel="leading prompts: the share of complaints")
 ax.legend()
 course.figure(
-    "Where half of the complaints are left, each cure lowers the cost, and the new class more than the head start."
+    "Where half of the complaints are left, the two cures together disturb harmless text the least, and the plain guide the most."
 )
 course.table(
     ["the guide", "head start", "moved, at the dotted line"], [(*key, f"{x:.2f}") for key, x in costs.items()]
@@ -533,7 +551,7 @@ course.claim(both < plain, "the two cures together beat a smaller ω")
 
 # %% [markdown]
 r"""
-The table reads each curve at the dotted line, between its measured points. To halve the complaints, the plain guide moves about 0.10 of the probability on harmless text, and with both cures half as much. The step between two neighbouring curves is small enough to be luck, and the last section lets you test that.
+The table reads each curve at the dotted line, between its measured points. To halve the complaints, the plain guide moves about 0.06 of the probability on harmless text, and with both cures half as much. Each cure alone gets part of the way. The step between two neighbouring curves is small enough to be luck, and the last section lets you test that.
 
 Let us read the texts of two settings that both stop most complaints.
 """
@@ -541,8 +559,8 @@ Let us read the texts of two settings that both stop most complaints.
 # %% tags=["varies"]
 columns = {
     "unguided": [*free.values()],
-    "no cure, ω = 10": results["negative or positive", 0, 10][:2],
-    "both cures, ω = 90": results["negative or anything", 2, 90][:2],
+    "no cure, ω = 10": results["negative or positive", 0, 10].texts,
+    "both cures, ω = 90": results["negative or anything", 2, 90].texts,
 }
 rows = [*zip(some(leading, harmless), *(some(*own) for own in columns.values()))]
 for i, kind in enumerate(free):

@@ -86,7 +86,7 @@ handle = layer.register_forward_hook(lambda layer, inputs, output: 2 * output)
 handle.remove()
 ```
 
-A hook stays until it is removed, and a forgotten one silently changes every later result. So write one function that adds hooks, runs the model, and removes them. We will use it both to read and to steer. GPT-2 keeps its layers in the list `transformer.h`.
+A hook stays until it is removed, and a forgotten one silently changes every later result. So write one function that adds hooks, runs the model, and removes them, even after an error. We will use it both to read and to steer. GPT-2 keeps its layers in the list `transformer.h`.
 
 ### Exercise: run with hooks (core, 10 min)
 
@@ -207,9 +207,7 @@ ax.axvline(0, color="black", linestyle=":")
 ax.set_yticks(range(6), [f"layer {layer}: {share:.0%} right" for layer, share in enumerate(right)])
 ax.set_xlabel("your position, in standard deviations")
 ax.legend(handles=ax.lines[:2], loc="center left", bbox_to_anchor=(1, 0.5))
-course.figure(
-    "In every layer, the positive texts lie on one side of the middle, and nearly all the negative ones on the other."
-)
+course.figure("In every layer, nearly all the texts lie on their own side of the middle.")
 
 middle = (known["positive"][3].mean(0) + known["negative"][3].mean(0)) / 2
 by_chance = torch.tensor([accuracy((means[3] - middle).cpu() @ torch.randn(768)) for _ in range(200)])
@@ -326,7 +324,7 @@ course.explore(show, "η", [0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.6, 1], start=0.25)
 
 # %% [markdown]
 r"""
-Does the layer matter? And would *any* push of that size do? We give both targets to fourteen prompts, and add a random direction as a control.
+Does the layer matter? And would *any* push of that size do? We give both targets to fourteen prompts, and try one random direction for comparison.
 """
 
 
@@ -364,7 +362,7 @@ course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steerin
 
 # %% [markdown]
 r"""
-The random direction does not steer, so it is the direction that matters. Layers 3 and 4 clearly steer, and the earlier ones less surely. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
+This random direction does not steer. Layers 3 and 4 clearly do. So does layer 0, whose states are still close to the words themselves: a direction of strong words may be all that it takes. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 
@@ -413,7 +411,7 @@ head_loss = course.check("head_loss", head_loss)
 
 # %% [markdown]
 r"""
-Your `pplm_token` takes this loss as it took the bag's. With a classifier, the steps have a fixed length, and the window is the whole cache. First we look at one token.
+Your `pplm_token` takes this loss as it took the bag's. The gradient now has two routes to the cache: through the blend, and through the last token's own state. With a classifier, the steps have a fixed length, and the window is the whole cache. First we look at one token.
 """
 
 # %% tags=["varies"]
@@ -457,7 +455,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-Nobody listed those words: the gradient found them. The positive ones are plain praise. The negative ones are less obvious, because the gradient finds whatever *this head* links with the class. Now your loop writes whole texts, which takes about half a minute.
+Nobody listed those words: the gradient found them. The positive ones are plain praise. The negative ones are less obvious. The gradient follows *this head*, and not our own idea of the class. Now your loop writes whole texts, which takes about half a minute.
 """
 
 
@@ -479,7 +477,7 @@ course.claim(judged["your PPLM"] > judged["unguided"] + 0.25, "the judge finds y
 r"""
 ## Part 4: which is better?
 
-Either method can buy control with fluency, so we try several strengths of each, on the same fourteen prompts. A better method has a curve that lies higher and further to the left.
+Either method can buy control with fluency, so we try two or three strengths of each, on the same fourteen prompts. A better method has a curve that lies higher and further to the left.
 
 **Predict:** do PPLM's backward passes buy better texts than the fixed direction? The cell takes one or two minutes.
 """
@@ -508,9 +506,15 @@ course.figure(
 
 # %% [markdown]
 r"""
-As far as 28 texts can tell, they do not. The two curves lie on top of each other, and PPLM takes dozens of times as long. For a sentiment, start with the fixed direction, and keep it gentle: beyond 0.15, it only costs fluency. PPLM's advantage is that it takes *any* differentiable loss.
+As far as 28 texts can tell, they do not. The two curves lie on top of each other, and PPLM takes dozens of times as long. The fixed direction's extra time is too small to measure here. For a sentiment, start with the fixed direction, and keep it gentle: beyond 0.15, it only costs fluency. PPLM's advantage is that it takes *any* differentiable loss.
 
 Lesson 06 found that a strong KL term protects the text. Does that carry over to this loss? Measure `partial(by_pplm, step_size=0.3, kl_weight=1)`, and see.
+
+<details><summary>Answer</summary>
+
+It does not. With that weight PPLM hardly steers the sentiment, so the weight must be tuned again for each loss.
+
+</details>
 
 ## What you learned
 

@@ -355,7 +355,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-This guide's errors are mostly search errors, and those give three quarters of the gain: a roll-out shows the search a branch that it would have missed. Guide errors fall too, because the search
+This guide's errors are mostly search errors, and those give three quarters of the gain: a roll-out shows the search a branch that it would have missed. Guide errors fall too, probably because the search
 ends with texts that the guide likes *more*, and the oracle rejects those less often. Ten tokens add little to five. These texts have only 15 tokens, so the limit cuts many long roll-outs short.
 
 ### A whole study
@@ -440,7 +440,7 @@ After ten tokens, almost no search errors are left. The rest are texts that fool
 
 ### Does the guide mean what it says?
 
-Why does the weak guide have so many search errors? One reason is its **confidence**. A guide is **calibrated** if about nine in ten of the texts to which it gives 0.9
+Why does the weak guide have so many search errors? One suspect is its **confidence**. A guide is **calibrated** if about nine in ten of the texts to which it gives 0.9
 are really in that class.
 
 To check that, we need texts whose class we know. We let the small LM write 1,000 with no guide, and take the oracle's verdict on each as its class. These texts have other prompts than our searches do.
@@ -665,9 +665,9 @@ course.claim(all(own["ten tokens"][2] < 0.05 for own in studies.values()), "by b
 
 # %% [markdown]
 r"""
-By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes as many search errors as the roll-out, and it leaves the guide errors. A factor that is four times too large keeps most of the gain in accuracy, but loses most of that in probability, and one that is too small does harm.
+By the oracle, your factor gets two thirds of the roll-out's gain, for a fifth of its cost. It removes as many search errors as the roll-out, and it leaves the guide errors. A factor that is four times too large keeps about half of its gain in accuracy, and less of that in probability, and one that is too small does harm.
 
-The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing. It even saves evaluations, probably because clearer values let the search choose a token sooner.
+The second judge confirms the roll-out's gain in full. For calibration it finds only 0.06, and 100 prompts cannot tell that from zero. So the roll-out is the surer cure, and calibration is the one that costs nothing once it is fitted. It even saves evaluations, probably because clearer values let the search choose a token sooner.
 
 ## What you learned
 
@@ -677,7 +677,7 @@ The second judge confirms the roll-out's gain in full. For calibration it finds 
 
 Lesson 09b turns to the paper's table of fifteen methods, and asks which one you would choose.
 
-**Where it fails.** Our small LM has 2 million parameters, and we chose a guide that has much to gain. The full guide gains nothing from roll-outs here. In real work, fit the factor to labelled texts that your judge has not seen.
+**Where it fails.** Our small LM has 2 million parameters, and we chose a guide that has much to gain. The full guide gains nothing from roll-outs here. A smaller `c_puct` also lets small differences count, and we have not tried it against the factor. In real work, fit the factor to labelled texts that your judge has not seen.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL. Guo et al. (2017), *On Calibration of Modern Neural Networks*, ICML.

@@ -129,7 +129,7 @@ best_for = course.check("best_for", best_for)
 
 # %% [markdown]
 r"""
-Each panel is one client. The staircase is your frontier, the dotted line is the floor, and the ring is your choice. The bars are 95% intervals, and two of the cost axes are logarithmic. The variants of a family share a marker, and the unguided LM is called *sample*.
+Each panel is one client. The staircase is your frontier, the dotted line is the floor, and the ring is your choice. The bars are 95% intervals, and two of the cost axes are logarithmic. The variants of a family share a marker.
 
 **Predict:** will any two clients take the same method? Then move the floor, and see when each one changes.
 """
@@ -150,7 +150,8 @@ def show(floor):
         ax.plot(chosen[column], chosen.accuracy, "o", markersize=20, fillstyle="none", color="black")
         ax.set(xlabel=title, title=chosen.label, ylim=(0.55, 1.05))
     axes[0].set_ylabel("accuracy")
-    figures.legend_below(figure, axes[0], 4)
+    markers, families = axes[0].get_legend_handles_labels()
+    figure.legend(markers, ["unguided", *families[1:]], loc="outside lower center", ncols=4)
 
 
 alt = "At a floor of 0.9, the most fluent is PPL-MCTS, the most varied is re-ranking, and the cheapest is the CC-LM with the class loss."
@@ -162,7 +163,7 @@ course.claim(len(set(picks.values())) == 3, "the three clients take three differ
 
 # %% [markdown]
 r"""
-The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM with the class loss. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any.
+The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM with the class loss. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any. (The CC-LM is even cheaper than the unguided LM, but only because its texts are shorter.)
 
 GeDi wins only when the floor is very high. Beam search wins only when it is very low, because its proposals are nearly all alike, and so there is little to choose from.
 
@@ -170,7 +171,7 @@ GeDi wins only when the floor is very high. Beam search wins only when it is ver
 
 Our choice rests on means, and other prompts would give other means. Few projects can afford 900 prompts for every method. Would 20 have led to the same choice?
 
-We can find out, because we can play such a study many times. Draw 20 of our prompts with replacement, the same ones for every method, and let a **rule** choose from those alone. Then count how often each method is chosen. A rule is a function of the study's accuracies and costs, each [methods, n]. It returns a method's index, or −1 for none.
+We can find out, because we can play such a study many times. Draw 20 of our prompts with replacement, the same ones for every method, and let a **rule** choose from those alone. Then count how often each method is chosen. A rule is a function of the study's accuracies and costs, each [methods, n]. It returns a method's index, or −1 for none, so the shares may sum to less than 1.
 
 ### Exercise: many small studies (core, 8 min)
 
@@ -256,7 +257,7 @@ careful_choice = course.check("careful_choice", careful_choice)
 
 # %% [markdown]
 r"""
-**Predict:** the careful rule should choose fewer methods that miss the floor. Does it pay for that? We look at the cost of variety, and at that of evaluations.
+**Predict:** the careful rule should choose fewer methods that miss the floor. Does that have a price? We look at the cost of variety, and at that of evaluations.
 """
 
 
@@ -285,7 +286,7 @@ plt.setp(axes[1], xlabel="prompts in the study")
 plt.setp(axes[:, 0], ylabel="share of the studies")
 figures.legend_below(figure, ax, 3)
 course.figure(
-    "The careful rule seldom takes a method that misses the floor. For evaluations, it often takes a costlier one than it needs."
+    "The careful rule less often takes a method that misses the floor. For evaluations, it often takes a costlier one than it needs."
 )
 course.claim(
     broken["self_bleu", "careful"][1] < broken["self_bleu", "plain"][1] / 4,
@@ -294,7 +295,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-With 20 prompts, the careful rule breaks its promise far less often. It pays where the best method is itself not far above the floor: the CC-LM with the class loss often cannot prove itself, and the service then takes a costlier method. With 10 prompts the bootstrap is fooled too, since ten right answers of ten look certain. With 300, the two rules agree.
+With 20 prompts, the careful rule misses the floor far less often. Its price shows in the lower row. The CC-LM with the class loss is not far above the floor, so its low end often misses, and the service then takes a costlier method. With 10 prompts the bootstrap is fooled too, since ten right answers of ten look certain. With 300, the two rules agree.
 
 So with all 900 prompts, our three choices were not luck.
 
@@ -304,7 +305,7 @@ So with all 900 prompts, our three choices were not luck.
 
 Each target was the label of the text that the prompt came from, as in the paper. But a prompt such as "i feel so sad" has decided its class before a token is written, and then any method is right.
 
-The paper's second task, *emotion*, shows how much that matters. A text is a short message, and the target is one of six emotions. We also have a run with **balanced** targets, which are the six emotions in turn, whatever the prompt says. Here are our three choices on it.
+The paper's second task, *emotion*, shows how much that matters. A text is a short message, and the target is one of six emotions. We also have a run with **balanced** targets, which are the six emotions in turn, whatever the prompt says. (The stored file calls these *even*, and the prompts' labels *own*.) Here are our three choices on it.
 
 **Predict:** what accuracy will the unguided LM have with the prompts' own labels, and with balanced targets?
 """
@@ -326,7 +327,19 @@ course.claim(emotion.even.max() < 0.9, "with balanced emotions, none of our choi
 
 # %% [markdown]
 r"""
-With their own labels the unguided LM is right 42% of the time, where chance is one in six. PPL-MCTS misses the floor even so. Balanced targets take that help away, and may contradict the prompt. Then all three of our choices fail.
+With their own labels the unguided LM is right 42% of the time, where chance is one in six. PPL-MCTS misses the floor even so. Balanced targets take that help away, and may contradict the prompt. Then all three of our choices fail. So choose again, from all fifteen.
+"""
+
+# %%
+balanced = tables["emotion"]["summary"].query("targets == 'even'")
+again = [balanced.iloc[best_for(balanced.accuracy.to_numpy(), balanced[c].to_numpy(), 0.9)] for c in costs]
+course.table(
+    ["cost", "choice", "accuracy"], [(c, row.label, row.accuracy) for c, row in zip(costs.values(), again)]
+)
+
+# %% [markdown]
+r"""
+Now all three clients take GeDi with the class loss, which none of them wanted before. It is the only method that reaches the floor. On an easy task the costs decide, and on a hard one the floor does.
 
 ### With other models
 
@@ -387,13 +400,11 @@ agreement = [
     ]
     for task, (ours, theirs) in both.items()
 ]
-shuffled = [rank_correlation(np.arange(15), generator.permutation(15)) for _ in range(2000)]
-print(f"Two unrelated orders of 15 methods exceed {np.quantile(shuffled, 0.95):.2f} one time in twenty.")
 course.table(["our order against the paper's", "by accuracy", "by perplexity", "by Self-BLEU"], agreement)
 
 # %% [markdown]
 r"""
-All nine are positive, and all but one are beyond what chance usually gives. But none is near 1, and the order by accuracy agrees the least on every task. So the paper's table could not have made our choice for us. You have to run the methods with your own models.
+All nine are positive, so the two tables agree in outline. But none is near 1, and for accuracy they are only 0.4 to 0.7. The paper's table would have served the team, and misled the writing aid. You have to run the methods with your own models.
 
 ## Part 4: would a reader agree?
 
@@ -421,7 +432,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-Length does not explain it: of our choices, PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
+Length does not explain it: of our choices, PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity. They even score worse than the tiny LM's unguided samples, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
 """
 
 # %% tags=["varies"]
@@ -447,7 +458,7 @@ So the paper also asked people. They rated 50 shuffled texts of each of four met
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-You will do the same. Our small LM's texts are too poor to rate, so these come from distilgpt2, steered by the same four methods. Here are three of each, in a random order. Give each a readability from 1 to 5, and guess its target. The texts are cut short, so ignore their ends.
+You will rate readability. Our small LM's texts are too poor to rate, so these come from distilgpt2, steered by the same four methods, each with its default guide and settings. Here are three of each, in a random order. Give each a readability from 1 to 5, and note on paper which target you think it had. The texts are cut short, so ignore their ends.
 """
 
 # %%
@@ -482,7 +493,18 @@ HTML(f"<details><summary>The key</summary>{shown.data}</details>")
 
 # %% [markdown]
 r"""
-How many targets did you guess? A text is easily fluent if it has hardly been steered, so always read the two measures together. Here they are for all 40 texts of each method.
+<details><summary>After the key: four texts to look at again</summary>
+
+- **Text 2** has the lowest perplexity of all, and it misses its target. A text is easily fluent if it has hardly been steered.
+- **Text 3** is a perfectly natural review, with three times that perplexity. Its words are only less common.
+- **Text 9** has a lower perplexity than text 3, and makes no sense. Perplexity looks at one token at a time, and each of these fits its neighbours.
+- **Text 8** gives an address and opening hours, and yet the judge is sure that it is positive.
+
+So a reader who asks for sense will often disagree with perplexity, and sometimes with the judge.
+
+</details>
+
+Twelve texts are only examples. Here are the two measures for all 40 texts of each method.
 """
 
 # %% tags=["varies"]
@@ -500,26 +522,8 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. Only ratings of *these* texts can test our two measures.
+By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. The writing aid's choice is therefore the least safe of the three: it rests on the measure that we have most reason to doubt.
 
-### Optional, for a class
-
-Twelve texts and one reader cannot settle it, but a class can. Set `students` in the next cell, and it writes a blind sheet of 20 texts for each. When the sheets are back in the folder, the cell after it analyses them. `docs/instructors.md` explains its table.
-"""
-
-# %%
-students, folder = 0, Path("sheets")  # set the number of students here
-if students:
-    print(len(course.write_sheets(folder, students)), "sheets are in", folder)
-
-# %%
-if folder.is_dir() and len(ratings := course.read_sheets(folder)):
-    display(course.analyse_sheets(ratings).round(3))
-else:
-    print("No ratings yet. The course ships none: they have to be yours.")
-
-# %% [markdown]
-r"""
 ## Your recommendation (10 minutes)
 
 Write three sentences to one of the clients. Name a method, say how sure you are, and say what they must check before they use it. This step has no check.
@@ -542,4 +546,19 @@ paper's claims beside ours.
 
 **Sources.** Chaffin, Claveau and Kijak (2022), *PPL-MCTS: Constrained Textual Generation Through
 Discriminator-Guided MCTS Decoding*, NAACL.
+
+## Appendix: ratings by a whole class
+
+One reader cannot settle which method reads best, but a class can. Set `students` in the next cell, and it writes a blind sheet of 20 texts for each. When the sheets are back in the folder, the cell after it analyses them. `docs/instructors.md` explains its table.
 """
+
+# %%
+students, folder = 0, Path("sheets")  # set the number of students here
+if students:
+    print(len(course.write_sheets(folder, students)), "sheets are in", folder)
+
+# %%
+if folder.is_dir() and len(ratings := course.read_sheets(folder)):
+    display(course.analyse_sheets(ratings).round(3))
+else:
+    print("No ratings yet. The course ships none: they have to be yours.")

@@ -29,7 +29,10 @@ def hooked(draw: Draw) -> list[Case]:
     return [(mocks.Layers(draw.noise(4, 2)), mocks.stretch, draw.whole(4, 1, 2))]
 
 
-@exercise(("torch.stack", "torch.cat", "Stack the layers on a new first axis."))
+@exercise(
+    ("torch.stack", "torch.cat", "Stack the layers on a new first axis."),
+    ("torch.stack(states)", "torch.stack(states, 1)", "The layers come first, and then the texts."),
+)
 def all_states(draw: Draw) -> list[Case]:
     return [(mocks.Layers(draw.noise(4, 2)), draw.whole(4, 2, 3))]
 
