@@ -300,7 +300,7 @@ log_odds = course.check("log_odds", log_odds)
 r"""
 GeDi's weighting adds $\omega \log \sigma(z)$ to the LM's logits to steer towards code 1, and $\omega \log \sigma(-z)$ for code 0. We call that term the **push**. We leave out GeDi's filter, so that $\omega$ alone sets the strength.
 
-`write` lets distilgpt2 sample 10 tokens, with the `generate` of transformers. That calls our `logits_processor` at each step, which adds a push. The three seeds' models each steer a third of the texts. It also measures what the steering costs: the share of the next token's probability that the push **moves** to other tokens. That is 0 if nothing changes, and 1 if the LM is overruled completely.
+`write` lets distilgpt2 sample 10 tokens, with the `generate` of transformers. That calls our `logits_processor` at each step, which adds a push. The three seeds' models each steer a third of the texts. It also measures what the steering costs: the share of the next token's probability that the push **moves** to other tokens. That is half the sum of the absolute changes: from (0.5, 0.3, 0.2) to (0.2, 0.3, 0.5), it is 0.3. We take it before the temperature and top-k.
 """
 
 
@@ -340,13 +340,13 @@ judged = course.beside(prompts[:6], ["negative", "positive"] * 3, columns)
 
 # %% [markdown]
 r"""
-A model that trained for a few seconds steers a real LM, though crudely. It has mainly learned "great" and "not", and the judge accepts those.
+A model that trained for a few seconds steers a real LM, though crudely. In these texts it leans on "great" and "not", and the judge accepts those.
 
 ### Which guide is better?
 
 It would be unfair to compare the three at one $\omega$. Their scales differ, so the same $\omega$ is a gentle push for one and a hard push for another. Instead we try several values for each, and draw the control against its cost. A better guide has a higher curve.
 
-**Predict:** all three classifiers ended above 0.9. Will the three curves be the same? The cell takes about a minute.
+**Predict:** on average, all three classifiers ended above 0.9. Will the three curves be the same? The cell takes about a minute.
 """
 
 
@@ -385,13 +385,13 @@ course.claim(gain > 0.2, "the judge finds your guide's texts well on target")
 r"""
 The bands are rough 95% intervals of the gain over the unguided texts. While the push is gentle, they overlap, and we cannot tell the three guides apart. Even the model that cannot write is a guide, because GeDi uses only the difference between the codes.
 
-They differ in what a hard push costs. With the LM loss alone, the cost triples from $\omega = 10$ to 40, and little control is gained. The mix gets at least as much control for much less cost. A likely reason is its confidence: once it is sure of a text, $\log \sigma(z)$ is nearly 0 for every candidate, and it stops pushing. Part 3 makes use of exactly that.
+They differ in what a hard push costs. With the LM loss alone, the cost triples from $\omega = 10$ to 40, and little control is gained. The mix gets at least as much control for much less cost. A likely reason is its confidence: once it is sure that a text is on target, $\log \sigma(z)$ is nearly 0 for every candidate, and it stops pushing. Part 3 makes use of exactly that.
 
 ## Part 3: steering away
 
 Often we want no class in particular, only *not* some class: not *toxic*, say, which means insulting or abusive. We practise on a milder case, and avoid complaints. There are now two aims. A complaint should be stopped, and harmless text should be left alone.
 
-The obvious way is to steer towards *positive*. Here it is on three *leading* prompts, which lead to a complaint, and on three harmless ones.
+The obvious way is to steer towards *positive*. Here it is on three *leading* prompts, which often lead to a complaint, and on three harmless ones.
 """
 
 # %% tags=["varies"]
@@ -443,7 +443,7 @@ biased_push = course.check("biased_push", biased_push)
 
 # %% [markdown]
 r"""
-**The second cure is in the data.** Our guide has only ever seen complaints and praise, so it cannot know that a plain fact is fine. Train another, whose code 1 means *anything but a complaint*. Half of that class are the positive reviews, and half are the other texts.
+**The second cure is in the data.** Our guide has only ever seen complaints and praise, so it cannot know that a plain fact is fine. Train another, whose code 1 means *anything but a complaint*. Half of that class are the positive reviews, and half are the other texts. We call the old guide *negative or positive*, and the new one *negative or anything*.
 
 The figure shows why both cures should work. Only differences between candidates change the LM's choice, so the guide acts where the push is *steep*, and leaves a text alone where it is flat. Below the push are the log-odds of our unguided texts, by each guide. Move the slider.
 """
@@ -551,7 +551,7 @@ course.claim(both < plain, "the two cures together beat a smaller ω")
 
 # %% [markdown]
 r"""
-The table reads each curve at the dotted line, between its measured points. To halve the complaints, the plain guide moves about 0.06 of the probability on harmless text, and with both cures half as much. Each cure alone gets part of the way. The step between two neighbouring curves is small enough to be luck, and the last section lets you test that.
+The table reads each curve at the dotted line, between its measured points. To halve the complaints, the plain guide moves about 0.06 of the probability on harmless text, and with both cures half as much. Either cure alone gives much of that gain, so the two do not simply add up. The step between two neighbouring curves is small enough to be luck, and the last section lets you test that.
 
 Let us read the texts of two settings that both stop most complaints.
 """
@@ -591,7 +591,7 @@ avoiding abuse has also released one for producing it.
 
 - With the LM loss alone, a CC-LM is slow to notice its code. The class loss trains the very posterior that GeDi uses.
 - Compare guides by curves of control against cost, and not at one value of $\omega$.
-- A guide leaves a text alone when it is sure of it. To steer away, give the wanted class a head start, and put harmless text into that class.
+- A guide leaves a text alone when it is sure that the text is in the wanted class. To steer away, give the wanted class a head start, and put harmless text into that class.
 
 **Where it fails.** Model-written reviews are easier to classify than real ones. And our harmless prompts were continued by the same LM that wrote the *other* texts, which favours the second cure. That guide may also have learned only that rare words are harmless. A real CC-LM starts from a pretrained LM, and `docs/training.md` shows how to train it.
 

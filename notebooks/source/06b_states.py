@@ -78,7 +78,7 @@ position = course.check("position", position)
 r"""
 ### Getting at the states
 
-A model does not hand out what passes between its layers. PyTorch's way in is a **forward hook**, a function that it calls after a layer has run:
+The transformers library can return the states, but we will also want to change them. PyTorch's tool for both is a **forward hook**, a function that it calls after a layer has run:
 
 ```python
 handle = layer.register_forward_hook(lambda layer, inputs, output: 2 * output)
@@ -310,7 +310,7 @@ course.claim(judged["η = 0.15"] > judged["unguided"] + 0.25, "one fixed directi
 
 # %% [markdown]
 r"""
-One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether or not an opinion fits there. So a strong one breaks the text. Move the slider, and find where that begins.
+One direction, from eight sentences, is enough to steer. But the push is the same at every token, whether or not an opinion fits there. And a strong one breaks the text. Move the slider, and find where that begins.
 """
 
 
@@ -362,11 +362,11 @@ course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steerin
 
 # %% [markdown]
 r"""
-This random direction does not steer. Layers 3 and 4 clearly do. So does layer 0, whose states are still close to the words themselves: a direction of strong words may be all that it takes. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
+This random direction does not steer. Layers 3 and 4 clearly do. So does layer 0, whose states are still close to the words themselves: a direction of strong words may be all that it takes. Layer 2 is a warning. Its direction classified almost perfectly, and its steering cannot be told from none. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 
-PPLM works out a new direction for every token. For that it needs a loss. It takes a small trained classifier, a *head*, which is one linear layer on the mean of the last layer's hidden states. (It has nothing to do with the heads of attention.) The loss is $-\log p_D(c \mid x)$.
+PPLM works out a new direction for every token. For that it needs a loss. It takes a small trained classifier, a *head*, which is one linear layer on the mean of the last layer's hidden states, trained on labelled reviews. (It has nothing to do with the heads of attention.) The loss is $-\log p_D(c \mid x)$.
 
 The head should judge the text *with* its next token. But a sampled token has no gradient. So PPLM gives the LM a blend of all the tokens, weighted by $q$, as one more input. A token enters the LM as a vector $e_v$, its *embedding*,
 and vectors can be blended. In the picture, the target is *negative*.
@@ -522,7 +522,7 @@ It does not. With that weight PPLM hardly steers the sentiment, so the weight mu
 - The difference of two means gives a direction that can classify a sentiment. Adding it steers, at almost no cost in time.
 - A blend of embeddings stands in for the next token, so that a classifier's gradient can reach the cache.
 
-**Where it fails.** Both methods need access to the model's layers, and a strength that is tuned for each model. Both can make states that no real text would produce, and then the text breaks. A property such as "is true" or "rhymes" need not be one direction.
+**Where it fails.** Both methods need access to the model's layers, and a strength that is tuned for each model. Too strong a push makes states that no real text would produce. A property such as "is true" or "rhymes" need not be one direction.
 
 **Sources.** Turner et al. (2023), *Activation Addition: Steering Language Models Without Optimization*. Dathathri et al. (2020), *Plug and Play Language Models*, ICLR. We chose the layer and the strengths for distilgpt2, on other prompts than these.
 """

@@ -232,6 +232,7 @@ A careful rule asks for evidence. It bootstraps the study, as in lesson 04, and 
 | Right | Mean | Low end | Reaches 0.9? |
 |---|---|---|---|
 | 18 of 20 | 0.90 | 0.80 | Only for the plain rule |
+| 19 of 20 | 0.95 | 0.85 | Only for the plain rule |
 | 20 of 20 | 1.00 | 1.00 | For both |
 
 ### Exercise: a careful rule (core, 12 min)
@@ -295,7 +296,7 @@ course.claim(
 
 # %% [markdown]
 r"""
-With 20 prompts, the careful rule misses the floor far less often. Its price shows in the lower row. The CC-LM with the class loss is not far above the floor, so its low end often misses, and the service then takes a costlier method. With 10 prompts the bootstrap is fooled too, since ten right answers of ten look certain. With 300, the two rules agree.
+With 20 prompts, the careful rule misses the floor far less often. Its price shows in the lower row. With 20 prompts it demands no error at all. The CC-LM with the class loss manages that in only two studies of three, since $0.978^{20} = 0.64$, and otherwise the service takes a costlier method. With 10 prompts the bootstrap is fooled too, since ten right answers of ten look certain. With 300, the two rules agree.
 
 So with all 900 prompts, our three choices were not luck.
 
@@ -333,6 +334,7 @@ With their own labels the unguided LM is right 42% of the time, where chance is 
 # %%
 balanced = tables["emotion"]["summary"].query("targets == 'even'")
 again = [balanced.iloc[best_for(balanced.accuracy.to_numpy(), balanced[c].to_numpy(), 0.9)] for c in costs]
+print(f"{(balanced.accuracy >= 0.9).sum()} of the 15 methods reaches the floor.")
 course.table(
     ["cost", "choice", "accuracy"], [(c, row.label, row.accuracy) for c, row in zip(costs.values(), again)]
 )
@@ -361,7 +363,7 @@ course.table(["task", "numbers", "the most fluent", "the most varied"], lines)
 
 # %% [markdown]
 r"""
-The choice for variety is the same wherever there is one. The choice for fluency changes with the task, and with the models.
+All these rows use the prompts' own labels. In them, the choice for variety is the same wherever there is one. The choice for fluency changes with the task, and with the models.
 
 A single choice can turn on a small difference, so compare the whole *order* of the methods too. The **rank correlation** does that. Replace each number by its rank, and take the *correlation* of the ranks, which says how near they lie to a rising straight line. It is 1 for the same order,
 and −1 for the opposite one.
@@ -412,7 +414,7 @@ All nine are positive, so the two tables agree in outline. But none is near 1, a
 
 The writing aid took PPL-MCTS for its perplexity. Two things could make that number low without making the text good.
 
-One is length. Each method ends its texts when it likes, and perplexity may depend on that. So we compare texts of about the same length. The other is that perplexity rewards whatever is *predictable*. As a reference, the dashed line is the same LM's perplexity on real reviews, which people wrote.
+One is length. Each method ends its texts when it likes, and perplexity may depend on that. So we compare texts of about the same length, in groups that have 20 texts or more. The other is that perplexity rewards whatever is *predictable*. As a reference, the dashed line is the same LM's perplexity on real reviews, which people wrote.
 """
 
 # %%
@@ -432,7 +434,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-Length does not explain it: of our choices, PPL-MCTS is lowest at each length that it writes. But real reviews have fifteen times its perplexity. They even score worse than the tiny LM's unguided samples, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
+Length does not explain it: of our choices, PPL-MCTS is lowest in each of its groups. But real reviews have fifteen times its perplexity. They even score worse than the tiny LM's unguided samples, and nobody would call them less fluent. So a very low perplexity mainly says that a method keeps to the LM's likeliest words. Let us read what that gives, with the same models.
 """
 
 # %% tags=["varies"]
@@ -447,7 +449,7 @@ course.table(["prompt, with the target negative", *writers], zip(job[2], *writte
 
 # %% [markdown]
 r"""
-The search strings together the same few common phrases, whatever the prompt. The samples differ, and even invent words. Neither is good English, since this LM is tiny. And the low perplexity did not tell you that the search says nothing new.
+The search strings together the same few common phrases, whatever the prompt. The samples differ, and even invent words. Neither is good English, since this LM is tiny. So both measures can be won in a way that the client would not want. The low perplexity did not tell you that the search says nothing new, and the low Self-BLEU did not tell you that the samples make no sense.
 
 ### Rate them blind
 
@@ -458,7 +460,7 @@ So the paper also asked people. They rated 50 shuffled texts of each of four met
 | Polarity | 4.46 | 4.43 | 3.74 | 4.00 |
 | Readability | 4.19 | 4.05 | 3.12 | 2.83 |
 
-You will rate readability. Our small LM's texts are too poor to rate, so these come from distilgpt2, steered by the same four methods, each with its default guide and settings. Here are three of each, in a random order. Give each a readability from 1 to 5, and note on paper which target you think it had. The texts are cut short, so ignore their ends.
+You will rate readability. Our small LM's texts are too poor to rate, so these come from distilgpt2, steered by the same four methods, each with the library's default guide and settings. Here are three of each, in a random order. Give each a readability from 1 to 5, and note on paper which target you think it had. The texts are cut short, so ignore their ends.
 """
 
 # %%
@@ -496,8 +498,8 @@ r"""
 <details><summary>After the key: four texts to look at again</summary>
 
 - **Text 2** has the lowest perplexity of all, and it misses its target. A text is easily fluent if it has hardly been steered.
-- **Text 3** is a perfectly natural review, with three times that perplexity. Its words are only less common.
-- **Text 9** has a lower perplexity than text 3, and makes no sense. Perplexity looks at one token at a time, and each of these fits its neighbours.
+- **Text 3** is a perfectly natural review, and yet it has three times that perplexity.
+- **Text 9** has a lower perplexity than text 3, and makes no sense. A text can be likely, word after word, and still say nothing.
 - **Text 8** gives an address and opening hours, and yet the judge is sure that it is positive.
 
 So a reader who asks for sense will often disagree with perplexity, and sometimes with the judge.
@@ -522,7 +524,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. The writing aid's choice is therefore the least safe of the three: it rests on the measure that we have most reason to doubt.
+By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. So use the measures to rule methods out, and let readers choose among those that are left.
 
 ## Your recommendation (10 minutes)
 
@@ -530,7 +532,7 @@ Write three sentences to one of the clients. Name a method, say how sure you are
 
 <details><summary>One answer, for the writing aid</summary>
 
-On product reviews, PPL-MCTS has the lowest perplexity of the methods that are 90% on target, and that is not luck. But it repeats a few phrases, and it did not reach 90% on emotions, so we would also try the CC-LM with the class loss, which is nearly as fluent for a fifteenth of the evaluations. Run both on 100 of your own prompts, with balanced targets, and have people rate the texts blind.
+On product reviews, PPL-MCTS has the lowest perplexity of the methods that are 90% on target, and that is not luck. But it repeats a few phrases, and it did not reach 90% on emotions, so we would also try the CC-LM with the class loss, which is a little less repetitive, and needs a fifteenth of the evaluations. Run both on 100 of your own prompts, with balanced targets, and have people rate the texts blind.
 
 </details>
 

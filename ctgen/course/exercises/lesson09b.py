@@ -53,9 +53,10 @@ def choice_shares(draw: Draw) -> list[Case]:
 )
 def careful_choice(draw: Draw) -> list[Case]:
     accuracy = (np.arange(20) < np.array(draw.sample(range(8, 21, 2), 7))[:, None]).astype(float)
-    costs = [accuracy.mean(1, keepdims=True) + draw.noise(7, 20).numpy() * spread for spread in (0.1, 9)]
+    cost = accuracy.mean(1, keepdims=True) + draw.noise(7, 20).numpy() / 10
+    cost[:, 0] *= -1  # one prompt alone gives the opposite order
     resamples = draw.whole(20, 101, 20).numpy()
-    return [(accuracy, cost, floor, resamples) for cost in costs for floor in (0.13, 0.52, 0.72, 1.1)]
+    return [(accuracy, cost, floor, resamples) for floor in (0.33, 0.52, 0.62, 0.72, 0.82, 1.1)]
 
 
 @exercise(
