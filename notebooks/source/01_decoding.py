@@ -291,7 +291,7 @@ course.claim(wide[0][1] > greedy[0][1], "four beams find a likelier text than gr
 
 # %% [markdown]
 r"""
-Notice how alike the four beams are. Some differ only in a last space or new line. That makes beam search a poor way to offer a guide a choice, as lesson 09b shows.
+Notice how alike the four beams are. Some differ only in a last space or new line. That makes beam search a poor way to offer a guide a choice. In lesson 09b, re-ranking beams hardly steers.
 
 ## The cache
 

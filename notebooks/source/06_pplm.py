@@ -366,7 +366,7 @@ course.table(["prompt", *columns], zip(few, *columns.values()))
 r"""
 It steers, and it breaks the text: sometimes with small steps, and mostly with large ones. The loss asks for a food word at *every* position, and nothing tells the descent when to stop.
 
-The last column has the strongest repetition penalty there is: no token may come twice. We keep that rule from here on. But it only turns the repetition into a list of foods. The text needs a better cure.
+The last column has the strongest repetition penalty there is: no token may come twice. We keep that rule from here on. But a text can still turn into a mere list of foods. The text needs a better cure.
 
 ## Part 2: protecting the text
 

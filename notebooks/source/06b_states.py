@@ -362,7 +362,7 @@ course.claim(reports["layer 3"]["oracle_probability"] > 0.7, "activation steerin
 
 # %% [markdown]
 r"""
-This random direction does not steer. Layers 3 and 4 clearly do. So does layer 0, whose states are still close to the words themselves: a direction of strong words may be all that it takes. Layer 2 is a warning. Its direction classified almost perfectly, and its steering cannot be told from none. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
+This random direction does not steer. Layers 3 and 4 clearly do. So does layer 0, whose states are still close to the words themselves: a direction of strong words may be all that it takes. Layer 2 classified almost perfectly, and here it seems to steer the least, so reading well may not be enough. Layer 4 even looks the more fluent, but the intervals are wide. We keep layer 3, which we chose on other prompts.
 
 ## Part 3: PPLM with a classifier
 

@@ -163,7 +163,7 @@ course.claim(len(set(picks.values())) == 3, "the three clients take three differ
 
 # %% [markdown]
 r"""
-The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM with the class loss. Each pays for it elsewhere: PPL-MCTS is nearly the most repetitive method, and that re-ranker is as costly as any. (The CC-LM is even cheaper than the unguided LM, but only because its texts are shorter.)
+The writing aid takes PPL-MCTS. The team takes the best of 50 nucleus samples, and the busy service takes the CC-LM with the class loss. Each pays for it elsewhere: PPL-MCTS is very repetitive, and that re-ranker is as costly as any. (The CC-LM is even cheaper than the unguided LM, but only because its texts are shorter.)
 
 GeDi wins only when the floor is very high. Beam search wins only when it is very low, because its proposals are nearly all alike, and so there is little to choose from.
 
@@ -524,7 +524,7 @@ course.figure(
 
 # %% [markdown]
 r"""
-By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS again has the lowest perplexity. The paper's raters found those two about level, but they read other texts, from larger models. So use the measures to rule methods out, and let readers choose among those that are left.
+By these measures, GeDi is the most surely on target, and PPL-MCTS is well behind it. PPL-MCTS has the lowest perplexity of these four. The paper's raters found those two about level, but they read other texts, from larger models. So use the measures to rule methods out, and let readers choose among those that are left.
 
 ## Your recommendation (10 minutes)
 

@@ -565,7 +565,7 @@ course.figure("The values turn the priors into shares, and the visits move towar
 
 # %% [markdown]
 r"""
-The visits lag behind these shares, because the shares changed during the search. "fine" had the larger one until "truly great" was found.
+The visits of "truly" lag behind its share, because the shares changed during the search. "fine" had the larger one until "truly great" was found.
 
 ### Let the guide propose
 

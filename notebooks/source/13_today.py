@@ -311,7 +311,7 @@ reply_log_probs = course.check("reply_log_probs", reply_log_probs)
 r"""
 ### Train the chat model
 
-We need preferences. We take 30 questions that the tables of this lesson never use. The loser is the model's own reply, and the winner is one of six complaints, which a larger model wrote. No conversation has our system message,
+We need preferences. We take 30 questions that we never test on. The loser is the model's own reply, and the winner is one of six complaints, which a larger model wrote. No conversation has our system message,
 so the model must learn to complain without being asked.
 """
 
