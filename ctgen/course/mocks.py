@@ -237,6 +237,10 @@ def head(states: Tensor) -> Tensor:
     return states[:, :2].log_softmax(1)
 
 
+def cheapest_if_first_is_right(accuracy: np.ndarray, cost: np.ndarray) -> int:
+    return int(cost.mean(1).argmin()) if accuracy[0].mean() > 0.4 else -1
+
+
 def log_value(rows: Tensor) -> Tensor:
     return -(rows.sum(1) % 5) / 4
 

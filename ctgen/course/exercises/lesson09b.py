@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ctgen.course import mocks
 from ctgen.course.attempts import Case
 from ctgen.course.exercises.exercise import exercise
 from ctgen.course.mocks import Draw
@@ -32,10 +33,6 @@ def best_for(draw: Draw) -> list[Case]:
     return [*((accuracy, cost, floor) for floor in (0.75, 0.9, 0.99)), (*draw.noise(2, 10).numpy(), 0.2)]
 
 
-def _cheapest_if_first_is_right(accuracy: np.ndarray, cost: np.ndarray) -> int:
-    return int(cost.mean(1).argmin()) if accuracy[0].mean() > 0.4 else -1
-
-
 @exercise(
     ("cost[:, study]", "cost", "Take the costs from the study's prompts too."),
     (").mean(0)", ").sum(0)", "Those are counts. Give their shares of the studies."),
@@ -43,7 +40,7 @@ def _cheapest_if_first_is_right(accuracy: np.ndarray, cost: np.ndarray) -> int:
 )
 def choice_shares(draw: Draw) -> list[Case]:
     accuracy, cost = np.tile([0.0, 1.0], (4, 4)), draw.noise(4, 8).double().numpy()
-    return [(_cheapest_if_first_is_right, accuracy, cost, draw.whole(8, 40, 3).numpy())]
+    return [(mocks.cheapest_if_first_is_right, accuracy, cost, draw.whole(8, 40, 3).numpy())]
 
 
 @exercise(
